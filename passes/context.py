@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
 from ttc.runtime.hardware.targets import Chip, Target
 from ttc.runtime.program import Note
 
@@ -15,6 +16,7 @@ class PassContext:
     bfp8_activations: bool = False
     bfp8_weights: bool = False
     notes: list[Note] = field(default_factory=list)
+    mesh: Mesh = ONE_CHIP
 
     @property
     def chip(self) -> Chip:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh, Sharding
 from ttc.runtime.hardware.tensors import TensorSpec
 
 
@@ -63,7 +64,7 @@ class Region:
 
 
 class Note(NamedTuple):
-    """A decision of the compiler, for `ttc inspect`: `kind` is "fused", "spilled" or "host"."""
+    """A decision of the compiler, for `ttc inspect`: `kind` is "fused", "spilled", "host" or "sharded"."""
 
     kind: str
     text: str
@@ -72,6 +73,8 @@ class Note(NamedTuple):
 
 @dataclass(frozen=True)
 class Program:
+    """On a mesh, `main` is one chip's part of the work, and every chip runs it on its own part of each tensor."""
+
     name: str
     target: str
     main: Region
@@ -79,11 +82,21 @@ class Program:
     donated: tuple[int, ...] = ()  # inputs whose storage the program may free or overwrite
     options: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[Note, ...] = ()
+    mesh: Mesh = ONE_CHIP
+    input_shardings: tuple[Sharding, ...] = ()  # none on one chip
+    output_shardings: tuple[Sharding, ...] = ()
 
     @property
     def inputs(self) -> list[TensorSpec]:
-        return [value.spec for value in self.main.arguments]
+        """Whole, where `main.arguments` are one chip's parts."""
+        return _whole(self.main.arguments, self.input_shardings)
 
     @property
     def outputs(self) -> list[TensorSpec]:
-        return [value.spec for value in self.main.results]
+        return _whole(self.main.results, self.output_shardings)
+
+
+def _whole(parts: Sequence[Value], shardings: Sequence[Sharding]) -> list[TensorSpec]:
+    if not shardings:
+        return [value.spec for value in parts]
+    return [spec._replace(shape=sharding.whole_shape(spec.shape)) for (_, spec), sharding in zip(parts, shardings)]

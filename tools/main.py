@@ -11,9 +11,14 @@ from ttc.runtime.errors import TtcError
 
 # Only the chosen one is imported, so that `ttc run` starts quickly and needs no JAX.
 SUBCOMMANDS = {
-    "compile": "compile StableHLO or TTIR to a .ttnn binary",
+    "compile": "compile StableHLO, TTIR, .pt2 or ONNX to a .ttnn binary",
     "run": "run a binary on the simulator, the mock device or a card",
     "inspect": "show a binary's ops, memory and estimated time",
+    "check": "compare a model with a precise reference, and find where accuracy is lost",
+    "profile": "write a binary's costliest ops as a table, a trace and a page",
+    "explore": "show a model's graph in Model Explorer",
+    "train": "train a model from a YAML config",
+    "zoo": "compile pretrained models and compare them with the CPU",
     "opt": "run single passes on MLIR text",
     "costs": "predict the times of profiled ops, and print the error",
     "devices": "list the real and simulated devices",
