@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ttc.runtime.errors import CompileError, DeviceError
 from ttc.runtime.hardware import rules
 from ttc.runtime.hardware.allocator import Allocator
+from ttc.runtime.hardware.rules.registry import Scratch
 from ttc.runtime.hardware.targets import TILE, Chip, target_named
 from ttc.runtime.hardware.tensors import DRAM, TensorSpec, bank_bytes, round_up
 from ttc.runtime.program import Operation, Program, Region, Value
@@ -23,6 +25,16 @@ class MemoryPlan:
     peak_dram_bytes: int  # over all banks
 
 
+class Moment(NamedTuple):
+    """The memory just after `op` has taken more of it."""
+
+    op: Operation
+    l1_bytes: int  # counted as in MemoryPlan
+    dram_bytes: int
+    scratch: Scratch
+    live: Collection[Storage]  # the planner's own, which it goes on to change
+
+
 class L1Shortage(CompileError):
     """`op` finds too little L1. Moving some of `residents`, the ids of the values there, to DRAM makes room."""
 
@@ -31,9 +43,9 @@ class L1Shortage(CompileError):
         self.op, self.residents = op, residents
 
 
-def plan_memory(program: Program) -> MemoryPlan:
+def plan_memory(program: Program, watch: Callable[[Moment], None] | None = None) -> MemoryPlan:
     """Raises CompileError where an op is refused or the program does not fit."""
-    planner = Planner(target_named(program.target).chip)
+    planner = Planner(target_named(program.target).chip, watch)
     planner.preload(program.main, {program.main.arguments[index].id for index in program.donated})
     for op in program.main.operations:
         planner.step(op)
@@ -41,27 +53,27 @@ def plan_memory(program: Program) -> MemoryPlan:
 
 
 @dataclass(eq=False)
-class _Storage:
+class Storage:
     """An address range in every bank, until its last holder goes."""
 
     allocator: Allocator
     address: int
     size: int
     spec: TensorSpec
-    location: str
+    maker: Operation
     holders: int = 0
 
 
 class Planner:
     """The device's memory between two ops. Give it a program's ops in order; after an error it is spent."""
 
-    def __init__(self, chip: Chip) -> None:
-        self.chip = chip
+    def __init__(self, chip: Chip, watch: Callable[[Moment], None] | None = None) -> None:
+        self.chip, self._watch = chip, watch
         self.l1, self.dram = Allocator.l1(chip), Allocator.dram(chip)
         self._peak_l1_bytes = 0
-        self._named: dict[int, _Storage] = {}
-        self._live: set[_Storage] = set()
-        self._loaded: dict[Hashable, _Storage] = {}
+        self._named: dict[int, Storage] = {}
+        self._live: set[Storage] = set()
+        self._loaded: dict[Hashable, Storage] = {}
         self._weight_forms: dict[int, TensorSpec] = {}
 
     @property
@@ -125,7 +137,7 @@ class Planner:
         held = [(banks, self._reserve(banks, size, purpose, op)) for banks, size in wanted if size]
         if scratch.circular_buffer_bytes > self.l1.lowest_address:
             raise self._short_of_l1(f"the circular buffers of {op.name}", scratch.circular_buffer_bytes, op)
-        self._peak_l1_bytes = max(self._peak_l1_bytes, self.l1.used + scratch.circular_buffer_bytes)
+        self._note_use(op, scratch)
         for banks, address in held:
             banks.free(address)
 
@@ -134,7 +146,7 @@ class Planner:
         condition, body = op.regions
         handed_on = _handed_on(body)
 
-        def carried() -> list[_Storage | None]:
+        def carried() -> list[Storage | None]:
             return [
                 (self._named[value.id] if index in handed_on else self._allocate(value.spec, op))
                 if value.spec.on_device
@@ -150,7 +162,7 @@ class Planner:
         self._run(body, carried())
         self._name_all(op.results, carried())
 
-    def _run(self, region: Region, arguments: Sequence[_Storage | None]) -> None:
+    def _run(self, region: Region, arguments: Sequence[Storage | None]) -> None:
         """Afterwards the region's arguments and what it yields of its own are gone."""
         self._name_all(region.arguments, arguments)
         for op in region.operations:
@@ -163,12 +175,12 @@ class Planner:
             if value.spec.on_device:
                 self._name(value, self._allocate(self._weight_forms.get(value.id, value.spec), op))
 
-    def _name_all(self, values: Iterable[Value], storages: Iterable[_Storage | None]) -> None:
+    def _name_all(self, values: Iterable[Value], storages: Iterable[Storage | None]) -> None:
         for value, storage in zip(values, storages):
             if storage:
                 self._name(value, storage)
 
-    def _name(self, value: Value, storage: _Storage) -> None:
+    def _name(self, value: Value, storage: Storage) -> None:
         storage.holders += 1
         self._named[value.id] = storage
 
@@ -180,12 +192,18 @@ class Planner:
                     storage.allocator.free(storage.address)
                     self._live.remove(storage)
 
-    def _allocate(self, spec: TensorSpec, op: Operation) -> _Storage:
+    def _allocate(self, spec: TensorSpec, op: Operation) -> Storage:
         banks, size = self.l1 if spec.memory.buffer == "l1" else self.dram, bank_bytes(spec, self.chip)
-        storage = _Storage(banks, self._reserve(banks, size, spec, op), size, spec, op.location)
+        storage = Storage(banks, self._reserve(banks, size, spec, op), size, spec, op)
         self._live.add(storage)
-        self._peak_l1_bytes = max(self._peak_l1_bytes, self.l1.used)
+        self._note_use(op, Scratch())
         return storage
+
+    def _note_use(self, op: Operation, scratch: Scratch) -> None:
+        l1_bytes = self.l1.used + scratch.circular_buffer_bytes
+        self._peak_l1_bytes = max(self._peak_l1_bytes, l1_bytes)
+        if self._watch:
+            self._watch(Moment(op, l1_bytes, self.dram.used * self.chip.dram_banks, scratch, self._live))
 
     def _reserve(self, banks: Allocator, size: int, purpose: object, op: Operation) -> int:
         address = banks.allocate(size)
@@ -211,7 +229,7 @@ class Planner:
         if largest := heapq.nlargest(LISTED_TENSORS, live, key=lambda storage: (storage.size, -storage.address)):
             cause += "\n  The largest tensors there:"
             for storage in largest:
-                cause += f"\n    {_amount(storage.size * banks):>9}  {storage.spec}  {storage.location}".rstrip()
+                cause += f"\n    {_amount(storage.size * banks):>9}  {storage.spec}  {storage.maker.location}".rstrip()
         remedy = (
             "Try a smaller batch, bfloat16, donated arguments, or a target with more DRAM. "
             f"A tensor's last two dimensions are each padded to a multiple of {TILE}."
