@@ -50,6 +50,15 @@ class Case(Op, name="ttcore.case"):
         return first
 
 
+class Barrier(Op, name="ttcore.optimization_barrier"):
+    """Gives its operands, once all are made. No pass sees through it, so what `jax.checkpoint` repeats is not merged."""
+
+    inputs: tuple[Tensor, ...]
+
+    def infer(self) -> Sequence[TensorSpec]:
+        return _specs(self.inputs)
+
+
 class Load(TensorOp, name="ttcore.load"):
     """An argument as a device tensor of as many elements. The program may free or overwrite it only if `owned`."""
 

@@ -13,8 +13,11 @@ from ttc.runtime.program import Operation
 
 
 class GenericOp(Op, name="ttnn.generic_op"):
+    """`overwrites` holds, for each result, the position of the input in whose memory it is made, or -1."""
+
     inputs: tuple[Tensor, ...]
     kernel: KernelDefinition = attr(symbol)
+    overwrites: tuple[int, ...] | None = None
 
     def infer(self) -> Sequence[TensorSpec]:
         kernel = self.kernel.kernel
@@ -23,4 +26,5 @@ class GenericOp(Op, name="ttnn.generic_op"):
         return [TensorSpec(shape, dtype, "tile", DRAM) for shape, dtype in kernel.outputs]
 
     def record(self, number: Callable[[Tensor], int] = id) -> Operation:
-        return dataclasses.replace(super().record(number), attributes={"kernel": self.kernel.kernel.encoded})
+        record = super().record(number)
+        return dataclasses.replace(record, attributes={**record.attributes, "kernel": self.kernel.kernel.encoded})

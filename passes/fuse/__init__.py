@@ -5,7 +5,7 @@ import functools
 from ttc.dialects import ttir
 from ttc.dialects.kit import Function, Op, rewrite
 from ttc.passes.context import PassContext
-from ttc.passes.fuse import activations, attention, convolution, decoding, linear, norms, precision, softmax
+from ttc.passes.fuse import activations, attention, barriers, convolution, decoding, linear, norms, precision, softmax
 from ttc.passes.fuse.calls import fuse_calls
 from ttc.passes.fuse.heads import fuse_any_concatenation, fuse_heads
 from ttc.passes.prepare import Statics
@@ -23,7 +23,7 @@ _FUSED = (
 def fuse_layers(function: Function, context: PassContext) -> None:
     attending = functools.partial(attention.fuse_attention, {}), attention.fuse_concatenate_heads
     layers = *activations.PATTERNS, *softmax.PATTERNS, *norms.PATTERNS, *attending, *decoding.PATTERNS, *linear.PATTERNS
-    rewrite(function.block, (*NORMAL_FORM, precision.fuse_casts, *layers))
+    rewrite(function.block, (*NORMAL_FORM, *barriers.PATTERNS, precision.fuse_casts, *layers))
 
 
 def fold_layers(function: Function, context: PassContext) -> None:

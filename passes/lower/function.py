@@ -50,6 +50,8 @@ def _lower(forms: Forms, op: Op) -> Tensor | Sequence[Tensor]:
         return ttcore.While(tuple(initial), (condition, body), op.trip_count).results
     if isinstance(op, ttcore.Case):
         return ttcore.Case(_carried(forms, op.index), tuple(_lower_region(forms, b, ()) for b in op.branches)).results
+    if isinstance(op, ttcore.Barrier):
+        return _lower_barrier(forms, op)
     reason = needs_host(op)
     if not reason and type(op) in RULES:
         return RULES[type(op)](forms, op)
@@ -65,6 +67,11 @@ def _lower(forms: Forms, op: Op) -> Tensor | Sequence[Tensor]:
         )
     forms.context.notes.append(Note("host", reason, op.source))
     return op.clone(forms.on_host).results
+
+
+def _lower_barrier(forms: Forms, op: ttcore.Barrier) -> Sequence[Tensor]:
+    """Each operand passes in the form that it has."""
+    return ttcore.Barrier(tuple(forms.current(x) or _carried(forms, x) for x in op.inputs)).results
 
 
 def _lower_region(forms: Forms, old: Block, carried: Sequence[Tensor]) -> Block:

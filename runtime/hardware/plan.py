@@ -131,7 +131,10 @@ class Planner:
         if rules.shares_storage(op):
             self._name(op.results[0], self._named[op.inputs[0].id])
         else:
-            self._make(op.results, op)
+            reused = rules.overwritten(op)
+            for result, given in reused.items():
+                self._name(op.results[result], self._named[op.inputs[given].id])
+            self._make((value for index, value in enumerate(op.results) if index not in reused), op)
         wanted = (self.l1, scratch.l1_bytes), (self.dram, scratch.dram_bytes)
         purpose = f"the temporaries of {op.name}"
         held = [(banks, self._reserve(banks, size, purpose, op)) for banks, size in wanted if size]
@@ -231,7 +234,8 @@ class Planner:
             for storage in largest:
                 cause += f"\n    {_amount(storage.size * banks):>9}  {storage.spec}  {storage.maker.location}".rstrip()
         remedy = (
-            "Try a smaller batch, bfloat16, donated arguments, or a target with more DRAM. "
+            "Try a smaller batch, bfloat16, donated arguments, more chips, or a target with more DRAM. In training, "
+            "try gradient checkpointing (jax.checkpoint), and gradient accumulation to make up for a smaller batch. "
             f"A tensor's last two dimensions are each padded to a multiple of {TILE}."
         )
         return CompileError(cause, location=op.location, remedy=remedy)
@@ -241,8 +245,9 @@ def _handed_on(body: Region) -> set[int]:
     """The positions at which a loop's body yields the storage that it was given."""
     origin = {value.id: index for index, value in enumerate(body.arguments)}
     for op in body.operations:
-        if rules.shares_storage(op) and op.inputs[0].id in origin:
-            origin[op.results[0].id] = origin[op.inputs[0].id]
+        for result, given in ({0: 0} if rules.shares_storage(op) else rules.overwritten(op)).items():
+            if op.inputs[given].id in origin:
+                origin[op.results[result].id] = origin[op.inputs[given].id]
     return {index for index, value in enumerate(body.results) if origin.get(value.id) == index}
 
 

@@ -83,17 +83,22 @@ class Simulator(Device):
         chip, memory, specs = self.target.chip, self._memory, [value.spec for value in op.results]
         compute, scratch = _on_tensors(op), rules.scratch(op, chip)
         requests = [(spec.memory.buffer, bank_bytes(spec, chip), spec) for spec in specs]
+        reused = rules.overwritten(op)
 
         def launch(*tensors: _Tensor) -> list[_Tensor]:
             allocations = []
             try:
-                for request in requests:
-                    allocations.append(memory.allocate(*request))
+                for index, request in enumerate(requests):
+                    allocations.append(None if index in reused else memory.allocate(*request))
                 memory.check_launch(op.name, scratch)
-                return [
+                results = [
                     _Tensor(_Storage(allocation, contents), spec.shape)
                     for allocation, contents, spec in zip(allocations, compute(tensors), specs)
                 ]
+                for index, given in reused.items():  # every holder of the input sees the write, as on the chip
+                    tensors[given].storage.contents = results[index].storage.contents
+                    results[index].storage = tensors[given].storage
+                return results
             finally:
                 allocations.clear()  # a traceback must not keep device memory alive
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ttc.runtime.devices.ttnn import configs
 from ttc.runtime.devices.ttnn.expressions import Call, Expression, Input, Name, OpenDevice
 from ttc.runtime.errors import DeviceError
+from ttc.runtime.hardware.rules import overwritten
 from ttc.runtime.hardware.tensors import TILE_BYTES, ceil_div, is_view
 from ttc.runtime.kernels.ir import DST_REGISTERS, decode
 from ttc.runtime.kernels.verify import check_form
@@ -112,8 +113,10 @@ def _launch(op: Operation) -> Call:
             for index, (dtype, n, *_) in enumerate(kernel.buffers)
         ],
         "full_dst": kernel.registers > DST_REGISTERS // 2,
-        "sources": list(sources),
     }
+    if reused := overwritten(op):
+        arguments["overwrites"] = [[result, given] for result, given in reused.items()]
+    arguments["sources"] = list(sources)
     return Call("generic_op", ([Input(index) for index in range(len(op.inputs))],), arguments)
 
 

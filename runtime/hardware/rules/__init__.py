@@ -14,11 +14,11 @@ from ttc.runtime.hardware.rules import (  # noqa: F401 (they register their rule
     reductions,
 )
 from ttc.runtime.hardware.rules.registry import RULES, Scratch, refusal
-from ttc.runtime.hardware.rules.storage import check_specs, shares_storage
+from ttc.runtime.hardware.rules.storage import check_specs, overwritten, shares_storage
 from ttc.runtime.hardware.targets import Chip
 from ttc.runtime.program import Operation
 
-__all__ = ["Scratch", "check", "scratch", "shares_storage"]
+__all__ = ["Scratch", "check", "overwritten", "scratch", "shares_storage"]
 
 
 def check(op: Operation, chip: Chip) -> None:

@@ -25,6 +25,11 @@ def shares_storage(op: Operation) -> bool:
     return op.name == "ttnn.experimental.paged_update_cache"
 
 
+def overwritten(op: Operation) -> dict[int, int]:
+    """For each result that a kernel writes over one of its inputs, the position of that input."""
+    return {result: given for result, given in enumerate(op.attributes.get("overwrites", ())) if given >= 0}
+
+
 def moves_nothing(source: TensorSpec, dims: Sequence[int]) -> bool:
     """Whether ttnn sees that a permutation moves only dimensions of size 1, and none that lie within a page."""
     moved = [dim for position, dim in enumerate(dims) if dim != position]
