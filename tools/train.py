@@ -1,0 +1,57 @@
+"""Trains a model as a YAML config says, or goes on from the latest checkpoint in its output folder."""
+
+import argparse
+import dataclasses
+import os
+from pathlib import Path
+
+from ttc.runtime.extras import needs_extra
+from ttc.tools.flags import add_option_flags, read_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", type=Path, metavar="CONFIG.yaml")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as steps=20 optimizer.lr=1e-3")
+    parser.add_argument("-o", "--output", metavar="FOLDER", help="default: the config's `output`, or runs/CONFIG")
+    parser.add_argument("--device", choices=("sim", "ttnn", "cpu"), help="default: a card if there is one, else sim")
+    parser.add_argument("--dry-run", action="store_true", help="only compile, and show peak DRAM and estimated time")
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument("--restart", action="store_true", help="remove the folder's checkpoints, and start anew")
+    start.add_argument("--allow-changes", action="store_true", help="resume although the config or text has changed")
+    add_option_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with needs_extra("train"):
+        from ttc.frontends.training.config_file import read_config
+
+    output = [f"output={arguments.output}"] if arguments.output else []
+    config, options = read_config(arguments.config, arguments.overrides + output), read_options(arguments)
+
+    import jax
+
+    # JAX and the plugin read all of these when the first device is asked for.
+    on_cpu = arguments.device == "cpu"
+    jax.config.update("jax_platforms", "cpu" if on_cpu else "cpu,tt")
+    if on_cpu and config.mesh.chips > 1:
+        jax.config.update("jax_num_cpu_devices", config.mesh.chips)
+    if arguments.device and not on_cpu:
+        os.environ["TTC_DEVICE"] = arguments.device
+    if arguments.target or "target" in dict(arguments.option):
+        os.environ["TTC_TARGET"] = options.target
+
+    with needs_extra("train"):
+        import matplotlib  # noqa: F401 (now, and not after hours of training)
+
+        from ttc.frontends.training.loop import Launch, train
+
+    compiler_options = {f"tt_{name}": value for name, value in dataclasses.asdict(options).items() if name != "target"}
+    launch = Launch(
+        platform="cpu" if on_cpu else "tt",
+        compiler_options={} if on_cpu else compiler_options,
+        restart=arguments.restart,
+        allow_changes=arguments.allow_changes,
+        dry_run=arguments.dry_run,
+    )
+    train(config, launch)
+    return 0
