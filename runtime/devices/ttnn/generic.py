@@ -17,14 +17,18 @@ def launch_kernel(
     buffers: Sequence[Any],
     full_dst: bool,
     sources: Sequence[str],
+    overwrites: Sequence[Any] = (),
 ) -> Any:
     """A result is (shape, dtype, memory config), a buffer (dtype, tiles, bytes a tile, whether it goes whole to DST).
 
-    `sources` are the reader, the compute thread and the writer.
+    `sources` are the reader, the compute thread and the writer. `overwrites` pairs a result with the input that holds it.
     """
+    reused = {result: inputs[given] for result, given in overwrites}
     outputs = [
-        ttnn.allocate_tensor_on_device(ttnn.Shape(shape), dtype, ttnn.TILE_LAYOUT, device, memory)
-        for shape, dtype, memory in results
+        reused[index]
+        if index in reused
+        else ttnn.allocate_tensor_on_device(ttnn.Shape(shape), dtype, ttnn.TILE_LAYOUT, device, memory)
+        for index, (shape, dtype, memory) in enumerate(results)
     ]
     tensors = [*inputs, *outputs]
     layouts = [word for tensor in tensors for word in ttnn.TensorAccessorArgs(tensor).get_compile_time_args()]
