@@ -14,6 +14,7 @@ class Cost(NamedTuple):
     flops: int = 0
     bound: str = "dispatch"  # or "compute", "dram", "noc"
     peak_matmul_ns: float = 0.0  # its matrix products at the chip's peak rate for their fidelity
+    cores: int = 0  # those that have work
 
     @property
     def ns(self) -> float:
@@ -29,7 +30,8 @@ FREE = Cost()
 
 
 def in_sequence(costs: Iterable[Cost]) -> Cost:
-    """One after another. The longest says what bounds them."""
-    times, programs, read, written, flops, bounds, peaks = zip(FREE, *costs)
-    bound = bounds[times.index(max(times))]
-    return Cost(sum(times), sum(programs), sum(read), sum(written), sum(flops), bound, sum(peaks))
+    """One after another. The longest says what bounds them, and how many cores they use."""
+    times, programs, read, written, flops, bounds, peaks, cores = zip(FREE, *costs)
+    longest = times.index(max(times))
+    totals = sum(times), sum(programs), sum(read), sum(written), sum(flops)
+    return Cost(*totals, bounds[longest], sum(peaks), cores[longest])

@@ -155,7 +155,7 @@ class Kernel:
             (max(reading, writing, tail, self.serial), "dram" if waits_for_dram else "noc"),
         )
         ns = cycles / machine.chip.clock_ghz
-        return Cost(ns, 1, self._dram_read, self._dram_written, flops, bound, peak_matmul_ns)
+        return Cost(ns, 1, self._dram_read, self._dram_written, flops, bound, peak_matmul_ns, self.cores)
 
 
 def stream(machine: Machine, inputs: list[TensorSpec], outputs: list[TensorSpec], units: int = 0) -> Kernel:

@@ -1,10 +1,14 @@
 """The cost of a steady call of a program, and the roofline under it."""
 
+from __future__ import annotations
+
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ttc.runtime.hardware.costs.constants import HOST_CALL_NS
+from ttc.runtime.hardware.costs.cost import FREE, Cost
 from ttc.runtime.hardware.costs.movement import looked_up_rows, updated_tiles
 from ttc.runtime.hardware.costs.ops import estimate
 from ttc.runtime.hardware.costs.windows import weight_format
@@ -15,12 +19,29 @@ from ttc.runtime.program import Operation, Program, Region, Value
 _UPDATE_CACHE = "ttnn.experimental.paged_update_cache"
 
 
+class Step(NamedTuple):
+    """A ttnn call, or an op of the host."""
+
+    op: Operation
+    cost: Cost
+    ns: float  # what it adds to the estimate: its cost, and any wait for the host to enqueue it
+
+
+class Repeat(NamedTuple):
+    """A region of a loop or a branch. One that the estimate leaves out is taken 0 times."""
+
+    op: Operation
+    times: int
+    steps: list[Step | Repeat]
+
+
 @dataclass(frozen=True)
 class ProgramCost:
     estimated_us: float
     bound_us: float  # the larger of the matrix products at peak rate and the compulsory traffic at peak bandwidth
     dram_bytes: int
     flops: int
+    steps: list[Step | Repeat] = field(default_factory=list, compare=False, repr=False)
 
 
 @dataclass
@@ -30,8 +51,10 @@ class _Tally:
     dram_bytes: int = 0
     flops: int = 0
     needed: Counter[int] = field(default_factory=Counter)  # by storage: the bytes that ops cannot avoid reading
+    steps: list[Step | Repeat] = field(default_factory=list)
 
-    def add(self, other: "_Tally", times: int = 1) -> None:
+    def add(self, op: Operation, other: _Tally, times: int) -> None:
+        self.steps.append(Repeat(op, times, other.steps))
         self.ns += times * other.ns
         self.peak_matmul_ns += times * other.peak_matmul_ns
         self.dram_bytes += times * other.dram_bytes
@@ -73,14 +96,17 @@ class _Walk:
                 self._own_op(op, tally)
                 host_ns = tally.ns if op.name in ("ttcore.while", "ttcore.case") else host_ns
             elif op.name.startswith("ttnn.") and op.name != "ttnn.deallocate":
-                cost = estimate(op, self.chip)
+                cost, start_ns = estimate(op, self.chip), tally.ns
                 host_ns += cost.programs * self.host_call_ns
                 tally.ns = max(tally.ns + cost.ns, host_ns + cost.ns / max(cost.programs, 1))
+                tally.steps.append(Step(op, cost, tally.ns - start_ns))
                 tally.peak_matmul_ns += cost.peak_matmul_ns
                 tally.dram_bytes += cost.dram_bytes
                 tally.flops += cost.flops
                 host_ns = tally.ns if op.name == "ttnn.from_device" else host_ns
                 self._note_reads(op, tally)
+            elif op.name.startswith("ttir."):
+                tally.steps.append(Step(op, FREE, 0.0))
         return tally
 
     def _note_reads(self, op: Operation, tally: _Tally) -> None:
@@ -101,14 +127,15 @@ class _Walk:
             trips = op.attributes.get("trip_count")
             self._alias(condition.arguments, op.inputs)
             self._alias(body.arguments, op.inputs)
-            if trips is None:
-                tally.add(self.region(condition))
-            tally.add(self.region(body), 1 if trips is None else trips)
+            tally.add(op, self.region(condition), int(trips is None))
+            tally.add(op, self.region(body), 1 if trips is None else trips)
             self._alias(op.results, op.inputs if trips == 0 else body.results)
         elif op.name == "ttcore.case":
-            dearest, branch = max(((self.region(branch), branch) for branch in op.regions), key=lambda pair: pair[0].ns)
-            tally.add(dearest)
-            self._alias(op.results, branch.results)
+            branches = [self.region(branch) for branch in op.regions]
+            dearest = max(range(len(branches)), key=lambda index: branches[index].ns)
+            for index, branch in enumerate(branches):
+                tally.add(op, branch, int(index == dearest))
+            self._alias(op.results, op.regions[dearest].results)
 
 
 def estimate_program(program: Program) -> ProgramCost:
@@ -119,4 +146,4 @@ def estimate_program(program: Program) -> ProgramCost:
     read = sum(min(size, walk.loaded[storage]) for storage, size in tally.needed.items())
     written = sum(size for storage, size in walk.stored.items() if storage not in walk.loaded)
     bound_ns = max(tally.peak_matmul_ns, (read + written) / chip.dram_gb_per_s)
-    return ProgramCost(tally.ns / 1e3, bound_ns / 1e3, tally.dram_bytes, tally.flops)
+    return ProgramCost(tally.ns / 1e3, bound_ns / 1e3, tally.dram_bytes, tally.flops, tally.steps)
