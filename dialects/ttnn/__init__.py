@@ -4,6 +4,7 @@ A call's `memory_config`, `dtype` and `layout` are those of its result's type. A
 interleaved in DRAM, and `place` moves it. What each op accepts is in `runtime/hardware/`.
 """
 
+from ttc.dialects.ttnn.collectives import *  # noqa: F403
 from ttc.dialects.ttnn.elementwise import *  # noqa: F403
 from ttc.dialects.ttnn.generic import *  # noqa: F403
 from ttc.dialects.ttnn.layers import *  # noqa: F403

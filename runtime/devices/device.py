@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
 from ttc.runtime.hardware.targets import Target
 from ttc.runtime.hardware.tensors import TensorSpec
 from ttc.runtime.program import Operation, Program
@@ -18,7 +19,7 @@ Kernel = Callable[..., Sequence[Handle]]
 
 
 class MemoryStats(NamedTuple):
-    """Of DRAM, over all banks."""
+    """Of one chip's DRAM, over all banks; in a mesh, of the fullest chip's."""
 
     bytes_in_use: int
     peak_bytes_in_use: int
@@ -26,12 +27,15 @@ class MemoryStats(NamedTuple):
 
 
 class Device(abc.ABC):
+    """On a mesh of several chips, a handle is a tensor on all of them, a spec describes one chip's part, and an array
+    has one more dimension in front, with each chip's part in the order of the mesh's positions."""
+
     name: str
     has_values = True  # without values, the executor runs every branch and loop body once, and no host op
     can_trace = False
 
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, target: Target, mesh: Mesh = ONE_CHIP) -> None:
+        self.target, self.mesh = target, mesh
         self.lock = threading.RLock()  # held for a whole program, and for each transfer
 
     def begin(self, program: Program) -> None:  # noqa: B027

@@ -22,6 +22,11 @@ class Chip:
     dram_reserved_bytes: int  # of each bank, at its bottom
     dram_alignment: int
     dram_gb_per_s: float
+    links_to_neighbour: int = 2  # Ethernet links between two adjacent chips of a system
+    usable_links: int = 1  # a Wormhole system is reported to keep one for dispatch to its far chips
+    link_gb_per_s: float = 12.5  # one link, each way, as specified
+    link_efficiency: float = 0.94  # Wormhole's packet headers take up to 6%; not held to any measured collective
+    link_hop_ns: float = 1_000  # a 1 KB packet, as measured on a Wormhole ring; taken for Blackhole too
 
     @property
     def cores(self) -> int:
@@ -67,6 +72,9 @@ BLACKHOLE = Chip(
     dram_reserved_bytes=1_048_704,
     dram_alignment=64,
     dram_gb_per_s=512,
+    usable_links=2,
+    link_gb_per_s=50,
+    link_efficiency=0.4,  # collectives over four chips and two links brought 37 to 42 GB/s into each chip
 )
 
 

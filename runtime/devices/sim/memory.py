@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
 
 from ttc.runtime.devices.device import MemoryStats
 from ttc.runtime.errors import DeviceError
 from ttc.runtime.hardware.allocator import Allocator
 from ttc.runtime.hardware.rules import Scratch
-from ttc.runtime.hardware.targets import Chip
+from ttc.runtime.hardware.targets import Chip, Target
 
 _REMEDIES = {
     "DRAM": "Delete arrays that are no longer needed, or use smaller shapes or a narrower type.",
@@ -84,3 +85,11 @@ class ChipMemory:
     def dram_stats(self) -> MemoryStats:
         dram, banks = self._dram.settled(), self._chip.dram_banks
         return MemoryStats(dram.used * banks, dram.peak * banks, dram.capacity * banks)
+
+
+class SystemMemory:
+    """The memory of each chip of a target, which every mesh that has the chip shares, under one lock."""
+
+    def __init__(self, target: Target) -> None:
+        self.chips = [ChipMemory(target.chip) for _ in range(target.chips)]
+        self.lock = threading.RLock()

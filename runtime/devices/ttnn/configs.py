@@ -100,6 +100,10 @@ def _core_coord(grid: Any) -> Call:
     return Call("CoreCoord", tuple(_literal(grid)))
 
 
+def _mesh_coordinate(place: Any) -> Call:
+    return Call("MeshCoordinate", tuple(_literal(place)))
+
+
 def _config(path: str) -> Translator:
     return lambda config: Call(path, keywords=keywords(config))
 
@@ -124,6 +128,9 @@ _TRANSLATORS: dict[str, Translator] = {
     "math_fidelity": _one_of("a math fidelity", _members("MathFidelity", "LoFi", "HiFi2", "HiFi3", "HiFi4")),
     "program_config": _program_config,
     "compute_with_storage_grid_size": _core_coord,
+    "sender_coord": _mesh_coordinate,
+    "receiver_coord": _mesh_coordinate,
+    "topology": _one_of("a topology", _members("Topology", "Linear")),
     "conv_config": _config("Conv2dConfig"),
     "weights_dtype": dtype,
     "output_layout": layout,

@@ -21,7 +21,7 @@ def launch_kernel(
 ) -> Any:
     """A result is (shape, dtype, memory config), a buffer (dtype, tiles, bytes a tile, whether it goes whole to DST).
 
-    `sources` are the reader, the compute thread and the writer. `overwrites` pairs a result with the input that holds it.
+    `sources` are the reader, the compute thread and the writer. `overwrites` pairs results with inputs to reuse.
     """
     reused = {result: inputs[given] for result, given in overwrites}
     outputs = [

@@ -11,24 +11,19 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from ttc.runtime.devices.ttnn.clusters import describe_cluster
 from ttc.runtime.devices.ttnn.loading import QUIET, cache_folder, package_folder
 from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware.targets import BLACKHOLE, Chip
+from ttc.runtime.hardware.targets import Target
 
 _COMPILER = "runtime/sfpi/compiler/bin/riscv-tt-elf-g++"
 _LINKED_FOLDERS = ("tt_metal", "ttnn", "runtime/hw")
 
-_WORMHOLE_ROWS, _BLACKHOLE_COLUMNS = 10, 14  # of Tensix cores, on the die
-_DISPATCH_LINES = 1  # the row or column that dispatch takes
-_UNUSED_ETHERNET = {"p100": (1 << 14) - 1, "p150": 1 << 5 | 1 << 8}
-_SECOND_PCIE_PORT = 1 << 1
-_BOARD_CODES, _BOARD_CODE_SHIFT = {"n150": 0x18, "p100": 0x43, "p150": 0x40}, 36
 
-
-def mock_environment(chip: Chip) -> dict[str, str]:
+def mock_environment(target: Target) -> dict[str, str]:
     """Builds the runtime root in the user's cache, unless it is there already."""
     package = package_folder()
-    files = {_COMPILER: _compiler_script(), "cluster.yaml": json.dumps(_cluster(chip), indent=2)}
+    files = {_COMPILER: _compiler_script(), "cluster.yaml": json.dumps(describe_cluster(target), indent=2)}
     identity = repr((package, (package / "__init__.py").stat().st_mtime_ns, files))
     root = cache_folder() / "mock" / hashlib.sha256(identity.encode()).hexdigest()[:16]
     try:
@@ -64,34 +59,6 @@ def _build(root: Path, package: Path, files: dict[str, str]) -> None:
         except OSError:
             if not root.exists():  # else another process was quicker
                 raise
-
-
-def _lowest_bits(count: int) -> int:
-    return (1 << count) - 1
-
-
-def _cluster(chip: Chip) -> dict[str, object]:
-    """One chip on a board of its own. Each mask names the parts of the die that are switched off."""
-    if chip.arch == BLACKHOLE.arch:
-        missing_banks = BLACKHOLE.dram_banks - chip.dram_banks
-        board = "p100" if missing_banks else "p150"
-        masks = {
-            "harvest_mask": _lowest_bits(_BLACKHOLE_COLUMNS - _DISPATCH_LINES - chip.grid[0]),
-            "dram_harvesting_mask": _lowest_bits(missing_banks),
-            "eth_harvesting_mask": _UNUSED_ETHERNET[board],
-            "pcie_harvesting_mask": _SECOND_PCIE_PORT,
-        }
-    else:
-        board, masks = "n150", {"harvest_mask": _lowest_bits(_WORMHOLE_ROWS - _DISPATCH_LINES - chip.grid[1])}
-    return {
-        "arch": {0: chip.arch.lower()},
-        "chips": {} if chip.arch == BLACKHOLE.arch else {0: [0, 0, 0, 0]},
-        "chip_unique_ids": {0: 1},
-        "ethernet_connections": [],
-        "chips_with_mmio": [{0: 0}],
-        "harvesting": {0: {"noc_translation": True, **masks}},
-        "boards": [[{"board_id": _BOARD_CODES[board] << _BOARD_CODE_SHIFT}, {"board_type": board}, {"chips": [0]}]],
-    }
 
 
 def _compiler_script() -> str:

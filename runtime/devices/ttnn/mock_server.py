@@ -36,7 +36,7 @@ class Server:
         return str(package_folder())
 
     def environment(self, target: Target) -> dict[str, str]:
-        return mock_environment(target.chip)
+        return mock_environment(Target(target.name, target.chip))
 
     def open(self, target: Target) -> None:
         os.environ.update(self.environment(target))

@@ -12,7 +12,7 @@ class Cost(NamedTuple):
     dram_read_bytes: int = 0
     dram_written_bytes: int = 0
     flops: int = 0
-    bound: str = "dispatch"  # or "compute", "dram", "noc"
+    bound: str = "dispatch"  # or "compute", "dram", "noc", "link"
     peak_matmul_ns: float = 0.0  # its matrix products at the chip's peak rate for their fidelity
     cores: int = 0  # those that have work
 

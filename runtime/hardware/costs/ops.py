@@ -3,7 +3,17 @@
 import functools
 
 from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.costs import elementwise, generic, layouts, matmul, movement, reductions, transformer, windows
+from ttc.runtime.hardware.costs import (
+    collectives,
+    elementwise,
+    generic,
+    layouts,
+    matmul,
+    movement,
+    reductions,
+    transformer,
+    windows,
+)
 from ttc.runtime.hardware.costs.constants import FITTED, Constants
 from ttc.runtime.hardware.costs.cost import FREE, Cost
 from ttc.runtime.hardware.costs.kernel import Machine
@@ -12,7 +22,7 @@ from ttc.runtime.program import Operation
 
 MODELS = {
     name: model
-    for family in (elementwise, generic, layouts, matmul, movement, reductions, transformer, windows)
+    for family in (collectives, elementwise, generic, layouts, matmul, movement, reductions, transformer, windows)
     for name, model in family.MODELS.items()
 }
 

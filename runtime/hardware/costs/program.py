@@ -7,11 +7,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ttc.runtime.hardware.costs.collectives import link_bytes
 from ttc.runtime.hardware.costs.constants import HOST_CALL_NS
 from ttc.runtime.hardware.costs.cost import FREE, Cost
 from ttc.runtime.hardware.costs.movement import looked_up_rows, updated_tiles
 from ttc.runtime.hardware.costs.ops import estimate
 from ttc.runtime.hardware.costs.windows import weight_format
+from ttc.runtime.hardware.mesh import Mesh
 from ttc.runtime.hardware.targets import TILE, Chip, target_named
 from ttc.runtime.hardware.tensors import TILE_BYTES, is_view, stored_bytes
 from ttc.runtime.program import Operation, Program, Region, Value
@@ -42,6 +44,7 @@ class ProgramCost:
     dram_bytes: int
     flops: int
     steps: list[Step | Repeat] = field(default_factory=list, compare=False, repr=False)
+    link_bytes: int = 0  # over all the links of a mesh; the other figures are one chip's
 
 
 @dataclass
@@ -50,6 +53,7 @@ class _Tally:
     peak_matmul_ns: float = 0.0
     dram_bytes: int = 0
     flops: int = 0
+    link_bytes: int = 0
     needed: Counter[int] = field(default_factory=Counter)  # by storage: the bytes that ops cannot avoid reading
     steps: list[Step | Repeat] = field(default_factory=list)
 
@@ -59,6 +63,7 @@ class _Tally:
         self.peak_matmul_ns += times * other.peak_matmul_ns
         self.dram_bytes += times * other.dram_bytes
         self.flops += times * other.flops
+        self.link_bytes += times * other.link_bytes
         self.needed.update({storage: times * size for storage, size in other.needed.items()})
 
 
@@ -76,8 +81,8 @@ def _needed_bytes(op: Operation, value: Value) -> int:
 
 
 class _Walk:
-    def __init__(self, chip: Chip, traced: bool) -> None:
-        self.chip, self.host_call_ns = chip, 0 if traced else HOST_CALL_NS
+    def __init__(self, chip: Chip, mesh: Mesh, traced: bool) -> None:
+        self.chip, self.mesh, self.host_call_ns = chip, mesh, 0 if traced else HOST_CALL_NS
         self.loaded: dict[int, int] = {}  # arguments and prepared weights in DRAM, with their bytes
         self.stored: dict[int, int] = {}  # results, likewise
         self._aliases: dict[int, int] = {}
@@ -103,6 +108,7 @@ class _Walk:
                 tally.peak_matmul_ns += cost.peak_matmul_ns
                 tally.dram_bytes += cost.dram_bytes
                 tally.flops += cost.flops
+                tally.link_bytes += link_bytes(op, self.mesh)
                 host_ns = tally.ns if op.name == "ttnn.from_device" else host_ns
                 self._note_reads(op, tally)
             elif op.name.startswith("ttir."):
@@ -141,9 +147,9 @@ class _Walk:
 def estimate_program(program: Program) -> ProgramCost:
     """A counted loop is taken `trip_count` times and any other once; of branches, the dearest."""
     chip = target_named(program.target).chip
-    walk = _Walk(chip, bool(program.options.get("enable_trace")))
+    walk = _Walk(chip, program.mesh, bool(program.options.get("enable_trace")))
     tally = walk.region(program.main)
     read = sum(min(size, walk.loaded[storage]) for storage, size in tally.needed.items())
     written = sum(size for storage, size in walk.stored.items() if storage not in walk.loaded)
     bound_ns = max(tally.peak_matmul_ns, (read + written) / chip.dram_gb_per_s)
-    return ProgramCost(tally.ns / 1e3, bound_ns / 1e3, tally.dram_bytes, tally.flops, tally.steps)
+    return ProgramCost(tally.ns / 1e3, bound_ns / 1e3, tally.dram_bytes, tally.flops, tally.steps, tally.link_bytes)

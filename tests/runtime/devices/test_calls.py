@@ -1,4 +1,5 @@
 import pytest
+from mesh_forms import MESH_FORMS
 from ttnn_ops import EVERY_CALL, op, tiled
 
 from ttc.dialects import ttnn
@@ -13,7 +14,7 @@ def test_the_table_and_its_examples_cover_the_dialect():
     declared = {getattr(each, "name", "") for each in vars(ttnn).values() if isinstance(each, type)}
     calls = {name for name in declared if isinstance(name, str) and name.startswith("ttnn.")}
     calls -= {"ttnn.to_device", "ttnn.from_device", "ttnn.deallocate"}
-    assert calls == {f"ttnn.{name}" for name in SIGNATURES} == {each.name for each in EVERY_CALL}
+    assert calls == {f"ttnn.{name}" for name in SIGNATURES} == {each.name for each in EVERY_CALL} | set(MESH_FORMS)
 
 
 def test_inputs_are_numbered_in_the_order_of_the_operands():

@@ -1,4 +1,5 @@
 import pytest
+from mesh_forms import MESH_FORMS
 from op_forms import FORMS
 from refused_forms import REFUSED_BY_TTNN, WRONG_IN_TTNN, binary, unary, whole
 from ttnn_ops import op, tiled
@@ -20,7 +21,7 @@ def test_every_call_has_a_rule():
 def test_every_rule_of_these_families_has_random_forms():
     apart = ("matmul", "conv", "attention", "generic")  # tested with the configs and kernels that passes give them
     names = {name for name, rule in RULES.items() if not rule.__module__.endswith(apart)}
-    assert names - set(FORMS) == {"ttnn.to_device", "ttnn.from_device", "ttnn.deallocate"}
+    assert names - set(FORMS) - set(MESH_FORMS) == {"ttnn.to_device", "ttnn.from_device", "ttnn.deallocate"}
 
 
 @pytest.mark.parametrize("reason", REFUSED)

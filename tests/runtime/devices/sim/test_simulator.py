@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sim_calls import normal, operation, tiled
 
 from ttc.dialects import ttnn
-from ttc.runtime.devices.sim import Simulator
+from ttc.runtime.devices.sim import Simulator, collectives
 from ttc.runtime.devices.sim.memory import ChipMemory
 from ttc.runtime.devices.sim.simulator import KERNELS
 from ttc.runtime.errors import DeviceError
@@ -40,7 +40,7 @@ def in_use(device):
 def test_every_op_of_the_dialect_has_a_kernel():
     declared = {getattr(op, "name", "") for op in vars(ttnn).values() if isinstance(op, type)}
     executors_own = {"ttnn.to_device", "ttnn.from_device", "ttnn.deallocate"}
-    assert {name for name in declared if name.startswith("ttnn.")} - executors_own == set(KERNELS)
+    assert {name for name in declared if name.startswith("ttnn.")} - executors_own == {*KERNELS, *collectives.KERNELS}
 
 
 def test_it_refuses_what_the_device_refuses(device):

@@ -1,0 +1,128 @@
+"""Brings collectives to the forms that ttnn has: one axis of the mesh, parts of whole tiles, and sums of its floats."""
+
+import functools
+import math
+
+from ttc.dialects import shapes, ttir
+from ttc.dialects.kit import Function, Tensor, rewrite
+from ttc.dialects.ttir import build
+from ttc.passes.context import PassContext
+from ttc.runtime import dtypes
+from ttc.runtime.hardware.mesh import Mesh
+from ttc.runtime.hardware.rules.collectives import RANK, cuts_between_tiles
+from ttc.runtime.hardware.tensors import Shape
+
+_WORD_BITS = 32
+
+
+def _stacked(count: int, part: Shape) -> Shape:
+    """Parts along a new first dimension, which is outside the tiles."""
+    return (count, *(1, 1)[len(part) :], *part)
+
+
+def _stack(x: Tensor, dim: int, count: int) -> Tensor:
+    """Cuts `x` along `dim`."""
+    size = x.shape[dim] // count
+    part = shapes.resized(x.shape, dim, size)
+    if math.prod(part[:dim]) == 1:
+        return build.reshape(x, _stacked(count, part))
+    parts = (build.slice_along(x, dim, index * size, (index + 1) * size) for index in range(count))
+    return build.concat([build.reshape(each, _stacked(1, part)) for each in parts], 0)
+
+
+def _parts(stack: Tensor, shape: Shape) -> list[Tensor]:
+    return [build.reshape(build.slice_along(stack, 0, index, index + 1), shape) for index in range(stack.shape[0])]
+
+
+def _join(stack: Tensor, dim: int, whole: Shape) -> Tensor:
+    if math.prod(whole[:dim]) == 1:
+        return build.reshape(stack, whole)
+    return build.concat(_parts(stack, shapes.resized(whole, dim, whole[dim] // stack.shape[0])), dim)
+
+
+def _gather_stack(op: ttir.InGroups) -> Tensor:
+    return ttir.AllGather(build.reshape(op.input, _stacked(1, op.input.shape)), op.group_size, op.cluster_axis, 0)
+
+
+def _exchange_stack(op: ttir.InGroups, dim: int) -> Tensor:
+    return ttir.AllToAll(_stack(op.input, dim % op.rank, op.group_size), op.group_size, op.cluster_axis, 0, 0)
+
+
+def drop_idle(op: ttir.Collective) -> Tensor | None:
+    if op.size == 0 or (isinstance(op, ttir.CollectivePermute) and not op.source_target_pairs):
+        return build.full(0, op.shape, op.dtype)
+    return op.input if isinstance(op, ttir.InGroups) and op.group_size == 1 else None
+
+
+def one_axis_at_a_time(mesh: Mesh, op: ttir.InGroups) -> Tensor | None:
+    rows, columns = mesh.shape
+    chips = mesh.size if op.cluster_axis is None else mesh.shape[op.cluster_axis] if op.cluster_axis in (0, 1) else 0
+    op.require(op.group_size == chips, f"joins {op.group_size} chips, which its axis of a {mesh} mesh does not have")
+    if op.cluster_axis is not None:
+        return None
+    if 1 in mesh.shape:
+        return op.clone(cluster_axis=int(rows == 1))
+    if isinstance(op, ttir.AllToAll):
+        stack = _stack(op.input, op.split_dim % op.rank, chips)
+        grid = ttir.AllToAll(build.reshape(stack, (rows, columns, *stack.shape[1:])), columns, 1, 1, 1)
+        return _join(build.reshape(ttir.AllToAll(grid, rows, 0, 0, 0), stack.shape), op.concat_dim % op.rank, op.shape)
+    result = op.input
+    for axis in (1, 0) if isinstance(op, ttir.AllGather) else (0, 1):  # positions count along the rows first
+        result = op.clone(input=result, group_size=mesh.shape[axis], cluster_axis=axis)
+    return result
+
+
+def sum_other_types(op: ttir.AllReduce | ttir.ReduceScatter) -> Tensor | None:
+    """ttnn sums only floats across chips, so the others are moved, and then added where they arrive."""
+    if op.dtype in dtypes.NATIVE_FLOATS:
+        return None
+    if dtypes.is_float(op.dtype) and op.dtype not in dtypes.HOST_ONLY:
+        return build.cast(op.clone(input=build.cast(op.input, "float32")), op.dtype)
+    stack = _gather_stack(op) if isinstance(op, ttir.AllReduce) else _exchange_stack(op, op.scatter_dim)
+    total: Tensor = functools.reduce(build.add, _parts(stack, op.shape))
+    return total
+
+
+def move_as_words(op: ttir.Collective) -> Tensor | None:
+    """What lives only on the host travels in pieces that the device can hold."""
+    if op.dtype not in dtypes.HOST_ONLY:
+        return None
+    if dtypes.is_complex(op.dtype):
+        return ttir.Complex(op.clone(input=ttir.Real(op.input)), op.clone(input=ttir.Imag(op.input)))
+    unsigned = f"uint{dtypes.bit_width(op.dtype)}"
+    bits = build.bitcast(op.input, unsigned)
+    if unsigned not in dtypes.HOST_ONLY:
+        return build.bitcast(op.clone(input=bits), op.dtype)
+    low, high = (
+        build.cast(op.clone(input=build.cast(word, "uint32")), unsigned)
+        for word in (bits, build.shift_right_logical(bits, _WORD_BITS))
+    )
+    return build.bitcast(build.or_(low, build.shift_left(high, _WORD_BITS)), op.dtype)
+
+
+def gather_ragged(op: ttir.AllGather) -> Tensor | None:
+    dim = op.all_gather_dim % op.rank
+    return None if cuts_between_tiles(op.input.shape, dim) else _join(_gather_stack(op), dim, op.shape)
+
+
+def split_ragged(op: ttir.ReduceScatter | ttir.MeshPartition) -> Tensor | None:
+    dim = (op.dim if isinstance(op, ttir.MeshPartition) else op.scatter_dim) % op.rank
+    if cuts_between_tiles(op.shape, dim):
+        return None
+    return build.reshape(type(op)(_stack(op.input, dim, op.group_size), op.group_size, op.cluster_axis, 0), op.shape)
+
+
+def exchange_ragged(op: ttir.AllToAll) -> Tensor | None:
+    split, joined = op.split_dim % op.rank, op.concat_dim % op.rank
+    is_stack = split == joined == 0 and op.rank > 2
+    is_whole = cuts_between_tiles(op.shape, split) and cuts_between_tiles(op.input.shape, joined)
+    if is_stack or (is_whole and split != joined and op.rank <= RANK):
+        return None
+    return _join(_exchange_stack(op, split), joined, op.shape)
+
+
+def decompose_collectives(function: Function, context: PassContext) -> None:
+    if any(isinstance(op, ttir.Collective) for op in function.block.walk()):
+        by_axis = functools.partial(one_axis_at_a_time, context.mesh)
+        patterns = drop_idle, by_axis, sum_other_types, move_as_words, gather_ragged, split_ragged, exchange_ragged
+        rewrite(function.block, patterns)
