@@ -1,31 +1,29 @@
 """From source to program: the passes, in order."""
 
-import contextlib
 import dataclasses
-import gc
-import os
-import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from jaxlib.mlir import ir
 
 from ttc.compiler.dumps import Dumps
+from ttc.compiler.failures import Compilation, compiling
 from ttc.compiler.options import Options
 from ttc.compiler.program_writer import write_program
-from ttc.dialects.context import mlir_context, parse
+from ttc.dialects.context import parse
 from ttc.dialects.kit import Function, Module
 from ttc.dialects.ttkernel import KernelDefinition
 from ttc.passes import fuse, placement
 from ttc.passes.cluster import cluster_elementwise
 from ttc.passes.context import PassContext
-from ttc.passes.decompose import decompose_ops, emulate_types
-from ttc.passes.legalize import legalize_module
+from ttc.passes.decompose import decompose_collectives, decompose_ops, emulate_types
+from ttc.passes.legalize.entry import is_ttir
+from ttc.passes.legalize.module import adopt_ttir, make_plain
 from ttc.passes.lower.function import lower_to_ttnn
 from ttc.passes.lower.verify import verify_ttnn
+from ttc.passes.partition import legalize_part, on_mesh_of, run_in_lockstep
 from ttc.passes.prepare import prepare_weights
 from ttc.passes.simplify import canonicalize, narrow_integers
-from ttc.runtime.errors import CompileError, TtcError
 from ttc.runtime.hardware.plan import plan_memory
 from ttc.runtime.hardware.targets import target_named
 from ttc.runtime.hardware.tensors import Shape
@@ -38,8 +36,11 @@ class Pass(NamedTuple):
     level: int = 0  # the lowest optimisation level that runs it
 
 
+Watcher = Callable[[str, Module, PassContext], None]  # called after each pass, with its name
+
 LEGALIZE = "stablehlo-to-ttir"  # comes first, and makes the function that the others change
 TTIR_PASSES = (
+    Pass("ttir-lockstep", run_in_lockstep),
     Pass("ttir-canonicalize", canonicalize),
     Pass("ttir-narrow-integers", narrow_integers),
     Pass("ttir-fuse-layers", fuse.fuse_layers, 1),
@@ -47,6 +48,7 @@ TTIR_PASSES = (
     Pass("ttir-fold-layers", fuse.fold_layers, 1),
 )
 TTNN_PASSES = (
+    Pass("ttir-decompose-collectives", decompose_collectives),
     Pass("ttir-decompose", decompose_ops),
     Pass("ttir-prepare-weights", prepare_weights),
     Pass("ttir-emulate-types", emulate_types),
@@ -55,7 +57,10 @@ TTNN_PASSES = (
     Pass("ttnn-cluster", cluster_elementwise, 1),
     Pass("ttnn-configure", placement.configure_ops),
     Pass("ttnn-schedule", placement.schedule_ops, 2),
+    Pass("ttnn-drop-barriers", placement.drop_barriers),
+    Pass("ttnn-defer-updates", placement.defer_updates, 1),
     Pass("ttnn-place", placement.place_in_l1, 2),
+    Pass("ttnn-overwrite", placement.overwrite_inputs, 1),
     Pass("ttnn-deallocate", placement.deallocate_tensors),
     Pass("ttnn-verify", verify_ttnn),
 )
@@ -74,11 +79,17 @@ def pass_context(options: Options) -> PassContext:
 
 
 def compile_source(
-    source: str | bytes, options: Options, *, name: str = "", shapes: Sequence[Shape] | None = None
+    source: str | bytes,
+    options: Options,
+    *,
+    name: str = "",
+    shapes: Sequence[Shape] | None = None,
+    watch: Watcher | None = None,
 ) -> Program:
     """`source` is StableHLO or TTIR, as text or bytecode. `name` is its file, and `shapes` fix dynamic inputs."""
-    with _compiling(name):
-        module, context, dumps = _run(parse(source, name), options, shapes, PASSES)
+    with compiling(Compilation(source, name, options, shapes)) as compilation:
+        module, context, dumps = _run(compilation, PASSES, watch)
+        compilation.stage = "write-program"
         program = write_program(module, context, dataclasses.asdict(dataclasses.replace(options, dump="")))
         plan_memory(program)
         dumps.keep_binary(program)
@@ -89,8 +100,8 @@ def emit_ir(
     source: str | bytes, options: Options, dialect: str, *, name: str = "", shapes: Sequence[Shape] | None = None
 ) -> str:
     """The program as "ttir", after fusion, or as "ttnn"; or its kernels alone, as "ttkernel"."""
-    with _compiling(name):
-        module = _run(parse(source, name), options, shapes, TTIR_PASSES if dialect == "ttir" else PASSES)[0]
+    with compiling(Compilation(source, name, options, shapes)) as compilation:
+        module = _run(compilation, TTIR_PASSES if dialect == "ttir" else PASSES)[0]
         text = str(module)
         kernels = "".join(
             f"{op}\n" for op in module.handle.body.operations if op.operation.name == KernelDefinition.name
@@ -98,42 +109,29 @@ def emit_ir(
         return (kernels or "// This program has no kernels of its own.\n") if dialect == "ttkernel" else text
 
 
-@contextlib.contextmanager
-def _compiling(name: str) -> Iterator[None]:
-    # The graph is all cycles and nearly all alive, so collections would only make compile time grow faster than it.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        with mlir_context():
-            yield
-    except CompileError as error:
-        error.location = error.location or name
-        raise
-    except RecursionError as error:
-        raise CompileError(
-            "the program is nested too deep", location=name, remedy="Flatten its loops or calls."
-        ) from error
-    except (TtcError, MemoryError):
-        raise
-    except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        cause = f"internal compiler error: {error!r} at {os.path.basename(place.filename)}:{place.lineno}"
-        raise CompileError(
-            cause, location=name, remedy="Try -O0, and report it with what TTC_DUMP=DIR keeps."
-        ) from error
-    finally:
-        if collecting:
-            gc.enable()
+def legalize(parsed: ir.Module, context: PassContext, shapes: Sequence[Shape] | None = None) -> Module:
+    """One chip's part of a module, as TTIR."""
+    return adopt_ttir(parsed) if is_ttir(parsed) else legalize_part(make_plain(parsed, shapes), context.target)
 
 
 def _run(
-    parsed: ir.Module, options: Options, shapes: Sequence[Shape] | None, passes: Sequence[Pass]
+    compilation: Compilation, passes: Sequence[Pass], watch: Watcher | None = None
 ) -> tuple[Module, PassContext, Dumps]:
+    parsed, options = parse(compilation.source, compilation.name), compilation.options
     context, dumps = pass_context(options), Dumps.start(options.dump, parsed)
-    module = legalize_module(parsed, shapes)
-    dumps.keep_ir(LEGALIZE, module)
+
+    def finished(module: Module) -> None:
+        dumps.keep_ir(compilation.stage, module)
+        if watch:
+            watch(compilation.stage, module, context)
+
+    compilation.stage = LEGALIZE
+    module = legalize(parsed, context, compilation.shapes)
+    context = on_mesh_of(module, context)
+    finished(module)
     for step in passes:
         if context.level >= step.level:
+            compilation.stage = step.name
             step.run(module.functions[0], context)
-            dumps.keep_ir(step.name, module)
+            finished(module)
     return module, context, dumps

@@ -32,4 +32,6 @@ def write_program(module: Module, context: PassContext, options: Mapping[str, An
 
     function = module.functions[0]
     main, notes = region(function.block), tuple(context.notes)
-    return Program(module.name, context.target.name, main, function.argument_names, function.donated, options, notes)
+    described = function.argument_names, function.donated, options, notes
+    shardings = context.input_shardings, context.output_shardings
+    return Program(module.name, context.target.name, main, *described, context.mesh, *shardings)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
+from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh, Sharding
 from ttc.runtime.hardware.targets import Chip, Target
 from ttc.runtime.program import Note
 
@@ -17,6 +17,8 @@ class PassContext:
     bfp8_weights: bool = False
     notes: list[Note] = field(default_factory=list)
     mesh: Mesh = ONE_CHIP
+    input_shardings: tuple[Sharding, ...] = ()
+    output_shardings: tuple[Sharding, ...] = ()
 
     @property
     def chip(self) -> Chip:

@@ -12,12 +12,24 @@ from ttc.runtime.devices.device import Device, Handle
 from ttc.runtime.hardware.tensors import Shape, TensorSpec
 
 
+def zeros(spec: TensorSpec) -> np.ndarray:
+    """Stands in for values where a device has none, and takes no memory."""
+    return np.broadcast_to(np.zeros((), dtypes.numpy_dtype(spec.dtype)), spec.shape)
+
+
+def on_chips(device: Device, spec: TensorSpec) -> TensorSpec:
+    """How the host holds a tensor of this device: on a mesh, with the chips as a first dimension."""
+    return spec._replace(shape=(device.mesh.size, *spec.shape)) if device.mesh.size > 1 else spec
+
+
 def upload(device: Device, array: np.ndarray, spec: TensorSpec) -> Handle:
     """Host values of any element type to a device tensor with as many elements."""
-    carrier = dtypes.carrier(spec.dtype)
+    carrier, shape = dtypes.carrier(spec.dtype), on_chips(device, spec).shape
     if not device.has_values:
-        return device.upload(np.broadcast_to(np.zeros((), carrier), spec.shape), spec)
-    return device.upload(dtypes.cast(array, carrier).reshape(spec.shape), spec)
+        return device.upload(zeros(TensorSpec(shape, carrier.name)), spec)
+    if device.mesh.size > 1 and array.strides[0] == 0:
+        return device.upload(np.broadcast_to(dtypes.cast(array[0, ...], carrier).reshape(spec.shape), shape), spec)
+    return device.upload(dtypes.cast(array, carrier).reshape(shape), spec)
 
 
 def download(device: Device, handle: Handle, spec: TensorSpec) -> np.ndarray:
@@ -65,10 +77,13 @@ class Buffer:
     def numpy(self) -> np.ndarray:
         """The values, read back once. Do not write to them."""
         if self._host is None:
-            (device, _), handle = next(iter(self._forms.items()))
-            with device.lock:
-                self._host = download(device, handle, self.spec)
+            self._host = self._read()
         return self._host
+
+    def _read(self) -> np.ndarray:
+        (device, _), handle = next(iter(self._forms.items()))
+        with device.lock:
+            return download(device, handle, self.spec)
 
     def on(self, device: Device, form: TensorSpec) -> Handle:
         """The buffer as a device tensor, which it keeps for later calls."""

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ttc.runtime import dtypes, host, tracing
-from ttc.runtime.buffer import Buffer, download, find_prepared, keep_prepared, upload
+from ttc.runtime import host, parts, tracing
+from ttc.runtime.buffer import Buffer, download, find_prepared, keep_prepared, on_chips, upload, zeros
 from ttc.runtime.devices.device import Device, Handle
 from ttc.runtime.errors import DeviceError, InputError, TtcError
 from ttc.runtime.hardware.targets import target_named
@@ -43,12 +43,22 @@ class Executable:
                 f"but the open device is {device.target.name} ({device.target.chip.arch})",
                 remedy=f"Compile it again with --target {device.target.name}.",
             )
+        if program.mesh.shape != device.mesh.shape:
+            raise DeviceError(f"the binary is for a {program.mesh} mesh, but the open device is {device.mesh}")
         self.program, self.device = program, device
         self._main: Body | None = None
 
     def __call__(self, inputs: Sequence[Buffer], donate: Collection[int] = ()) -> list[Buffer]:
         """The caller must not use the inputs at the positions in `donate` again."""
-        check_inputs(self.program, [buffer.spec for buffer in inputs])
+        program = self.program
+        check_inputs(program, [buffer.spec for buffer in inputs])
+        if program.mesh.size == 1:
+            return self.run_stacks(inputs, donate)
+        stacks = self.run_stacks(list(map(parts.stack_of_whole, inputs, program.input_shardings)), donate)
+        return list(map(parts.Whole, stacks, program.output_shardings))
+
+    def run_stacks(self, inputs: Sequence[Buffer], donate: Collection[int]) -> list[Buffer]:
+        """On a mesh, each input and result holds every chip's part."""
         passed = Counter(map(id, inputs))
         arguments = self.program.main.arguments
         call = _Call({arguments[index].id for index in donate if passed[id(inputs[index])] == 1})
@@ -126,14 +136,14 @@ class Executable:
     def _host_op(self, op: Operation) -> Body:
         host.check(op)
         if not self.device.has_values:
-            return lambda call, inputs: [_zeros(value.spec) for value in op.results]
-        return lambda call, inputs: host.run(op, [_array(value) for value in inputs])
+            return lambda call, inputs: [zeros(on_chips(self.device, value.spec)) for value in op.results]
+        return lambda call, inputs: parts.run_on_host(op, [_array(value) for value in inputs], self.device.mesh)
 
     def _to_device(self, op: Operation) -> Body:
         return lambda call, inputs: [upload(self.device, _array(inputs[0]), op.result)]
 
     def _from_device(self, op: Operation) -> Body:
-        return lambda call, inputs: [download(self.device, inputs[0], op.result)]
+        return lambda call, inputs: [download(self.device, inputs[0], on_chips(self.device, op.result))]
 
     def _load(self, op: Operation) -> Body:
         argument_id, owned = op.inputs[0].id, op.attributes["owned"]
@@ -158,9 +168,9 @@ class Executable:
             if prepared is None:
                 (region,) = op.regions
                 if self.device.has_values:
-                    (prepared,) = host.run_region(region, [buffer.numpy() for buffer in inputs])
+                    (prepared,) = parts.prepare_on_host(region, [buffer.numpy() for buffer in inputs], self.device.mesh)
                 else:
-                    prepared = _zeros(region.results[0].spec)
+                    prepared = zeros(on_chips(self.device, region.results[0].spec))
                 if op.result.on_device:
                     prepared = upload(self.device, prepared, op.result)
                 keep_prepared(key, sources, prepared)
@@ -174,7 +184,7 @@ class Executable:
         form = op.inputs[0].spec
 
         def store(call: _Call, inputs: list[Handle]) -> list[Buffer]:
-            buffer = Buffer.from_device(op.result, self.device, form, inputs[0])
+            buffer = Buffer.from_device(on_chips(self.device, op.result), self.device, form, inputs[0])
             holders = call.lenders.setdefault(self.device.storage_id(inputs[0]), [])
             holders.append(buffer)
             if len(holders) > 1:
@@ -185,7 +195,8 @@ class Executable:
         return store
 
     def _read_scalar(self, value: Value, held: Any) -> int:
-        return int((self.device.download(held) if value.spec.on_device else _array(held)).item())
+        """The compiler has made it the same on every chip."""
+        return int((self.device.download(held) if value.spec.on_device else _array(held)).flat[0])
 
     def _while(self, op: Operation) -> Body:
         condition, body = map(self._bind_region, op.regions)
@@ -238,10 +249,6 @@ _OWN_OPS: dict[str, Callable[[Executable, Operation], Body]] = {
 
 def _array(value: np.ndarray | Buffer) -> np.ndarray:
     return value.numpy() if isinstance(value, Buffer) else value
-
-
-def _zeros(spec: TensorSpec) -> np.ndarray:
-    return np.broadcast_to(np.zeros((), dtypes.numpy_dtype(spec.dtype)), spec.shape)
 
 
 def check_input_count(program: Program, count: int) -> None:

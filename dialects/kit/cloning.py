@@ -10,7 +10,9 @@ def copy_ops(ops: Iterable[Op], copies: dict[Tensor, Tensor]) -> None:
     for op in ops:
         regions = {name: copy_blocks(op, copies) for name, field in op.fields.items() if field.kind == "regions"}
         with located(op.location):
-            copies.update(zip(op.results, op.clone(lambda value: copies.get(value, value), **regions).results))
+            copy = op.clone(lambda value: copies.get(value, value), **regions)
+        for old, new in zip(op.results, copy.results):
+            copies[old] = old.successor = new
 
 
 def copy_blocks(op: Op, copies: dict[Tensor, Tensor]) -> tuple[Block, ...]:

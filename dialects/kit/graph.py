@@ -57,6 +57,7 @@ class Tensor:
     dtype: str
     users: list[Op]  # one entry a use
     producer: Op | None
+    successor: Tensor | None = None  # what last took its place, with the same elements; `ttc check` follows these
     _value: Any
 
     def _adopt(self, value: Any, spec: TensorSpec, producer: Op | None) -> None:
@@ -78,6 +79,7 @@ class Tensor:
 
     def replace(self, new: Tensor) -> None:
         """Make every user but `new` itself take `new`."""
+        self.successor = new
         for user in dict.fromkeys(self.users):
             if user is not new.producer:
                 user.swap_operand(self, new)

@@ -37,7 +37,13 @@ def if_(op: Source) -> Sequence[Tensor]:
     return ttcore.Case(build.cast(op.operands[0], "int32"), (_block(op, 1), _block(op, 0))).results
 
 
-@handles("optimization_barrier", "sdy.sharding_constraint", "sdy.reshard", "async_done", lanewise=True)
+@handles("optimization_barrier", lanewise=True)
+def optimization_barrier(op: Source) -> Sequence[Any]:
+    is_plain = not op.reader.lanewise and all(isinstance(x, Tensor) for x in op.operands)
+    return ttcore.Barrier(tuple(op.operands)).results if is_plain else op.operands
+
+
+@handles("sdy.sharding_constraint", "sdy.reshard", "async_done", lanewise=True)
 def pass_on(op: Source) -> list[Any]:
     return op.operands
 
@@ -60,23 +66,3 @@ def get_tuple_element(op: Source) -> list[Any]:
 @handles("create_token", "after_all")
 def token(op: Source) -> Tensor:
     return ttir.Full(0, TOKEN.shape, TOKEN.dtype)
-
-
-@handles("replica_id", "partition_id")
-def only_device(op: Source) -> Tensor:
-    return build.full(0, (), op.spec.dtype)
-
-
-@handles("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "collective_broadcast", "collective_reduce")
-def collective_of_one(op: Source) -> list[Any]:
-    if any(device > 0 for group in op.attribute("replica_groups", ()) for device in group):
-        raise op.refuse("spans several chips, and ttc compiles for one", "Run the program on one device.")
-    return [build.cast(x, spec.dtype) for x, spec in zip(op.operands, op.specs)]
-
-
-@handles("collective_permute")
-def collective_permute(op: Source) -> Tensor:
-    pairs = op.attribute("source_target_pairs")
-    if any(device > 0 for pair in pairs for device in pair):
-        raise op.refuse("spans several chips, and ttc compiles for one", "Run the program on one device.")
-    return op.operands[0] if pairs else build.full(0, op.spec.shape, op.spec.dtype)

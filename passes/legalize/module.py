@@ -13,6 +13,7 @@ from ttc.dialects.kit.types import dynamic_shape_error
 from ttc.passes.legalize import (  # noqa: F401  (each registers its ops)
     batch_norm,
     bits,
+    collectives,
     control_flow,
     elementwise,
     indexing,
@@ -23,9 +24,11 @@ from ttc.passes.legalize import (  # noqa: F401  (each registers its ops)
     sorting,
     windows,
 )
+from ttc.passes.legalize.entry import entry_function, functions_of, is_ttir, module_name
 from ttc.passes.legalize.expand import expand, fix_shapes
 from ttc.passes.legalize.reader import HANDLERS, Reader
 from ttc.runtime.errors import CompileError
+from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
 from ttc.runtime.hardware.tensors import Shape
 
 
@@ -33,53 +36,40 @@ def supported_ops() -> list[str]:
     return sorted(HANDLERS)
 
 
-def _functions(module: ir.Module) -> dict[str, Any]:
-    return {decode(op.attributes["sym_name"]): op for op in module.body if op.operation.name == "func.func"}
-
-
-def entry_function(module: ir.Module) -> Any:
-    """`main`, or else the only public function."""
-    functions = {name: f for name, f in _functions(module).items() if len(f.regions[0].blocks)}
-    public = [name for name, f in functions.items() if "private" not in str(getattr(f, "sym_visibility", ""))]
-    if not functions:
-        raise CompileError("there is no function to compile: the module is empty")
-    if "main" not in functions and len(public) != 1:
-        raise CompileError(f"cannot tell which function to compile: {', '.join(functions)}", remedy="Name it @main.")
-    return functions["main" if "main" in functions else public[0]]
-
-
-def module_name(module: ir.Module) -> str:
-    attributes = module.operation.attributes
-    return decode(attributes["sym_name"]) if "sym_name" in attributes else "main"
-
-
-def is_ttir(module: ir.Module) -> bool:
-    ops = (op.operation.name for f in _functions(module).values() for block in f.regions[0].blocks for op in block)
-    return any(name.startswith(("ttir.", "ttcore.", "ttnn.")) for name in ops)
-
-
 def legalize_module(source: ir.Module, shapes: Sequence[Shape] | None = None) -> Module:
-    """A module that is TTIR already is verified, and kept."""
-    if is_ttir(source):
-        entry = entry_function(source)
-        for function in _functions(source).values():
-            if function != entry:
-                function.erase()
-        module = Module.adopt(source)
-        if any(value.spec.on_device for op in module.functions[0].block.walk() for value in op.results):
-            raise CompileError("this is TTNN, which is compiled already", remedy="Give the StableHLO or TTIR.")
-        return module
+    """For one chip. A module that is TTIR already is verified, and kept."""
+    return adopt_ttir(source) if is_ttir(source) else to_ttir(make_plain(source, shapes))
+
+
+def adopt_ttir(source: ir.Module) -> Module:
     entry = entry_function(source)
-    name = decode(entry.attributes["sym_name"])
-    entry.attributes["sym_name"] = ir.StringAttr.get("main")
+    for function in functions_of(source).values():
+        if function != entry:
+            function.erase()
+    module = Module.adopt(source)
+    if any(value.spec.on_device for op in module.functions[0].block.walk() for value in op.results):
+        raise CompileError("this is TTNN, which is compiled already", remedy="Give the StableHLO or TTIR.")
+    return module
+
+
+def make_plain(source: ir.Module, shapes: Sequence[Shape] | None) -> ir.Module:
+    """StableHLO alone, with static shapes."""
+    entry = entry_function(source)
+    name = entry.attributes["sym_name"]
+    entry.attributes["sym_name"] = ir.StringAttr.get("main")  # which StableHLO's passes look for
     if shapes is not None:
         fix_shapes(source, entry, shapes)
     elif dynamic := next((x.type for x in entry.arguments if not getattr(x.type, "has_static_shape", True)), None):
         raise dynamic_shape_error(str(dynamic), describe(entry.location))
     source = expand(source)
-    entry, reader = entry_function(source), Reader(_functions(source), {}, {})
+    entry_function(source).attributes["sym_name"] = name
+    return source
+
+
+def to_ttir(source: ir.Module, mesh: Mesh = ONE_CHIP) -> Module:
+    entry, reader = entry_function(source), Reader(functions_of(source), {}, {}, mesh=mesh)
     block, module = entry.regions[0].blocks[0], Module(ir.Module.create(), module_name(source))
-    specs = [reader.spec_of(argument) for argument in block.arguments]
+    name, specs = decode(entry.attributes["sym_name"]), [reader.spec_of(argument) for argument in block.arguments]
     function = module.add_function(name, specs, entry.location, *read_argument_attributes(entry))
     with function.block.at_end(entry.location):
         Return(tuple(_flatten(reader.run(block, function.block.arguments))))

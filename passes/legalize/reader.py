@@ -16,6 +16,7 @@ from ttc.dialects.kit.graph import located
 from ttc.dialects.kit.locations import describe
 from ttc.dialects.kit.types import parse_type
 from ttc.runtime.errors import CompileError
+from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
 from ttc.runtime.hardware.tensors import TensorSpec
 
 MAX_CALL_DEPTH = 64
@@ -26,7 +27,7 @@ HANDLERS: dict[str, Handler] = {}
 LANEWISE: set[str] = set()
 _SCALAR_MOVES = ("stablehlo.reshape", "stablehlo.broadcast_in_dim")
 # These may have effects, or a result that is no tensor. Any other op with an empty result needs no work.
-_ALWAYS_BUILT = {"func.call"} | {
+_ALWAYS_BUILT = {"func.call", "sdy.manual_computation", "spmd.part"} | {
     f"stablehlo.{name}"
     for name in ("custom_call", "composite", "while", "case", "if", "tuple", "get_tuple_element", "async_start")
 }
@@ -54,6 +55,7 @@ class Reader:
     caller: Any = None  # the location of the call that is being inlined
     depth: int = 0
     lanewise: bool = False
+    mesh: Mesh = ONE_CHIP
 
     def spec_of(self, value: Any) -> TensorSpec:
         if (spec := self.specs.get(value.type)) is None:

@@ -8,7 +8,7 @@ from typing import Any
 from ttc.runtime.binary import schema_generated as schema
 from ttc.runtime.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 IDENTIFIER = b"TTCB"
 ALIGNMENT = 64
 _CHECKSUM_SLOT = 6  # of Binary's second field, in its vtable

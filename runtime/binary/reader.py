@@ -14,6 +14,7 @@ from ttc.runtime import dtypes
 from ttc.runtime.binary import envelope
 from ttc.runtime.binary import schema_generated as schema
 from ttc.runtime.errors import InputError
+from ttc.runtime.hardware.mesh import Partition
 from ttc.runtime.hardware.tensors import Memory, TensorSpec
 from ttc.runtime.program import Note, Operation, Program, Region, Value
 
@@ -50,6 +51,7 @@ class _Reader:
 
     def program(self) -> Program:
         root = self.root
+        parts = Partition.decode(self.attribute(root.Partition())) if root.Partition() else Partition()
         return Program(
             root.Name().decode(),
             root.Target().decode(),
@@ -58,6 +60,9 @@ class _Reader:
             tuple(_each(root, "Donated")),
             self.attribute(root.Options()),
             tuple(Note(*note) for note in self.attribute(root.Notes())),
+            parts.mesh,
+            parts.inputs,
+            parts.outputs,
         )
 
     def once(self, read: Callable[[Any], Any], table: Any) -> Any:

@@ -851,8 +851,18 @@ class Binary(object):
             return obj
         return None
 
+    # Binary
+    def Partition(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(28))
+        if o != 0:
+            x = self._tab.Indirect(o + self._tab.Pos)
+            obj = Attribute()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
 def BinaryStart(builder):
-    builder.StartObject(12)
+    builder.StartObject(13)
 
 def BinaryAddFormatVersion(builder, formatVersion):
     builder.PrependUint32Slot(0, formatVersion, 0)
@@ -898,6 +908,9 @@ def BinaryAddOptions(builder, options):
 
 def BinaryAddNotes(builder, notes):
     builder.PrependUOffsetTRelativeSlot(11, flatbuffers.number_types.UOffsetTFlags.py_type(notes), 0)
+
+def BinaryAddPartition(builder, partition):
+    builder.PrependUOffsetTRelativeSlot(12, flatbuffers.number_types.UOffsetTFlags.py_type(partition), 0)
 
 def BinaryEnd(builder):
     return builder.EndObject()

@@ -11,6 +11,7 @@ import numpy as np
 from ttc.runtime.binary import envelope
 from ttc.runtime.binary import schema_generated as schema
 from ttc.runtime.files import write_atomically
+from ttc.runtime.hardware.mesh import Partition
 from ttc.runtime.hardware.tensors import TensorSpec
 from ttc.runtime.program import Operation, Program, Region, Value
 
@@ -47,6 +48,9 @@ class _Writer:
             "Options": self.attribute(program.options),
             "Notes": self.attribute(program.notes),
         }
+        if program.mesh.size > 1:
+            parts = Partition(program.mesh, program.input_shardings, program.output_shardings)
+            fields["Partition"] = self.attribute(parts.encode())
         # Not 0, so that the three get room; they are filled in below.
         root = self.table(
             "Binary", FormatVersion=envelope.FORMAT_VERSION, Checksum=1, FileSize=1, ConstantsOffset=1, **fields

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -75,3 +77,21 @@ class Sharding:
 
     def __str__(self) -> str:
         return "replicated" if self.is_replicated else "split " + "x".join(map(str, self.splits))
+
+
+@dataclass(frozen=True)
+class Partition:
+    """How a program's inputs and outputs lie on its mesh. One for a single chip has no shardings."""
+
+    mesh: Mesh = ONE_CHIP
+    inputs: tuple[Sharding, ...] = ()
+    outputs: tuple[Sharding, ...] = ()
+
+    def encode(self) -> tuple[Any, ...]:
+        """As nested numbers, for the binary and the IR."""
+        return self.mesh.shape, *(tuple(map(astuple, side)) for side in (self.inputs, self.outputs))
+
+    @classmethod
+    def decode(cls, encoded: Sequence[Any]) -> Partition:
+        shape, inputs, outputs = encoded
+        return cls(Mesh.of(*shape), *(tuple(Sharding(*fields) for fields in side) for side in (inputs, outputs)))

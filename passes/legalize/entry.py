@@ -1,0 +1,33 @@
+"""Finds the function to compile."""
+
+from typing import Any
+
+from jaxlib.mlir import ir
+
+from ttc.dialects.kit.attributes import decode
+from ttc.runtime.errors import CompileError
+
+
+def functions_of(module: ir.Module) -> dict[str, Any]:
+    return {decode(op.attributes["sym_name"]): op for op in module.body if op.operation.name == "func.func"}
+
+
+def entry_function(module: ir.Module) -> Any:
+    """`main`, or else the only public function."""
+    functions = {name: f for name, f in functions_of(module).items() if len(f.regions[0].blocks)}
+    public = [name for name, f in functions.items() if "private" not in str(getattr(f, "sym_visibility", ""))]
+    if not functions:
+        raise CompileError("there is no function to compile: the module is empty")
+    if "main" not in functions and len(public) != 1:
+        raise CompileError(f"cannot tell which function to compile: {', '.join(functions)}", remedy="Name it @main.")
+    return functions["main" if "main" in functions else public[0]]
+
+
+def module_name(module: ir.Module) -> str:
+    attributes = module.operation.attributes
+    return decode(attributes["sym_name"]) if "sym_name" in attributes else "main"
+
+
+def is_ttir(module: ir.Module) -> bool:
+    ops = (op.operation.name for f in functions_of(module).values() for block in f.regions[0].blocks for op in block)
+    return any(name.startswith(("ttir.", "ttcore.", "ttnn.")) for name in ops)

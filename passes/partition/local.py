@@ -1,0 +1,157 @@
+"""Gives every tensor the shape of one chip's part, and turns Shardy's collectives into `spmd` ops.
+
+Shardy's own `sdy-convert-global-to-local` is not used: in jaxlib 0.10 it fails on calls and loops, adds partial
+maxima up, and ends the process on an uneven split.
+"""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import sdy
+
+from ttc.dialects.kit.attributes import spell
+from ttc.dialects.kit.locations import describe
+from ttc.passes.partition.axes import Axes
+from ttc.passes.partition.inlining import blocks_of, ops_in, replace, splice
+from ttc.passes.partition.rules import IDEMPOTENT, reducer
+from ttc.runtime.errors import CompileError
+from ttc.runtime.hardware.mesh import Sharding
+
+SHARDING = "sdy.sharding"
+_MOVES = ("all_gather", "all_slice", "all_to_all", "collective_permute", "reshard", "all_reduce", "reduce_scatter")
+_AXIS = re.compile(r'"(?:[^"\\]|\\.)*"(?::\(\d+\)\d+)?')
+_SIZES = {
+    "stablehlo.slice": "limit_indices",
+    "stablehlo.dynamic_slice": "slice_sizes",
+    "stablehlo.gather": "slice_sizes",
+}
+
+
+def shape_of(value: Any) -> tuple[int, ...]:
+    """JAX holds a token as an empty vector."""
+    return tuple(getattr(value.type, "shape", (0,)))
+
+
+def marks_of(op: Any, name: str = SHARDING) -> list[Any]:
+    """A sharding attribute for each result."""
+    if name not in op.attributes:
+        return [None] * len(op.results)
+    mark = op.attributes[name]
+    is_list = str(mark).startswith("#sdy.sharding_per_value")
+    return list(sdy.TensorShardingPerValueAttr(mark).shardings) if is_list else [mark]
+
+
+def require_even(shape: Sequence[int], sharding: Sharding, location: Any) -> None:
+    for dimension, (size, count) in enumerate(zip(shape, sharding.splits)):
+        if size % count:
+            raise CompileError(
+                f"dimension {dimension} of a tensor of shape {list(shape)} cannot be split among {count} chips",
+                location=describe(location),
+                remedy=f"Pad it to a multiple of {count}, or split another dimension.",
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class Localizer:
+    axes: Axes
+    shardings: dict[Any, Sharding] = dataclasses.field(default_factory=dict)  # by value
+
+    def cut(self, value: Any, mark: Any) -> Sharding:
+        shape = shape_of(value)
+        sharding = self.shardings[value] = self.axes.sharding(mark, len(shape))
+        if not sharding.is_replicated:
+            require_even(shape, sharding, value.location)
+            part = [size // count for size, count in zip(shape, sharding.splits)]
+            value.set_type(ir.RankedTensorType.get(part, value.type.element_type))
+        return sharding
+
+    def run(self, block: Any) -> None:
+        for op in ops_in(block):
+            if op.name == "sdy.manual_computation":
+                self._manual(op)
+            elif op.name.removeprefix("sdy.") in _MOVES:
+                self._move(op)
+            elif op.name in ("sdy.constant", "stablehlo.constant", "stablehlo.iota"):
+                self._whole_then_cut(op)
+            else:
+                self._plain(op)
+
+    def _plain(self, op: Any) -> None:
+        marks = marks_of(op)
+        for result, mark in zip(op.results, marks):
+            self.cut(result, mark)
+        if SHARDING in op.attributes:
+            del op.attributes[SHARDING]
+        if name := _SIZES.get(op.name):  # of a dimension that is taken whole
+            sizes = zip(op.attributes[name], shape_of(op.operands[0]))
+            op.attributes[name] = ir.DenseI64ArrayAttr.get([min(pair) for pair in sizes])
+        if op.name == "stablehlo.custom_call" and not self.axes.manual:
+            op.attributes["spmd.once"] = ir.BoolAttr.get(True)  # its operands are whole, and the same on every chip
+        if op.name in ("stablehlo.while", "stablehlo.case", "stablehlo.if"):
+            for block in blocks_of(op):
+                for argument, mark in zip(block.arguments, marks):
+                    self.cut(argument, mark)
+                self.run(block)
+
+    def _manual(self, op: Any) -> None:
+        names = [name.value for name in sdy.ManualAxesAttr(op.attributes["manual_axes"])]
+        inner = Localizer(dataclasses.replace(self.axes, manual=(*self.axes.manual, *names)), self.shardings)
+        (block,) = blocks_of(op)
+        for argument, mark in zip(block.arguments, marks_of(op, "in_shardings")):
+            inner.cut(argument, mark)
+        inner.run(block)
+        # The same values now stand for parts of whole tensors, so each gets an op to carry that.
+        terminator = ops_in(block)[-1]
+        for index, (result, mark) in enumerate(zip(op.results, marks_of(op, "out_shardings"))):
+            sharding, value = self.cut(result, mark), terminator.operands[index]
+            terminator.operands[index] = _spmd_op("spmd.part", value, result.type, terminator)
+            self.shardings[terminator.operands[index]] = sharding
+        self._forget(op, block)
+        splice(block, op)
+
+    def _move(self, op: Any) -> None:
+        (mark,) = marks_of(op, "sharding" if op.name == "sdy.reshard" else "out_sharding")
+        value, source = op.operands[0], self.shardings[op.operands[0]]
+        for name in {"reduction_axes", "reduce_scatter_axes"}.intersection(op.attributes):
+            ranks = self.axes.ranks(mark, _AXIS.findall(str(op.attributes[name])))
+            value = _spmd_op("spmd.combine", value, value.type, op, ranks=ranks, kind=_partial_kind(op.operands[0]))
+        self._reshard(value, source, mark, op)
+
+    def _whole_then_cut(self, op: Any) -> None:
+        (mark,) = marks_of(op)
+        kept = {name: op.attributes[name] for name in ("value", "iota_dimension") if name in op.attributes}
+        name = op.name.replace("sdy.", "stablehlo.")
+        whole = ir.Operation.create(name, [op.result.type], [], kept, loc=op.location, ip=ir.InsertionPoint(op))
+        self._reshard(whole.result, self.axes.sharding(None, len(shape_of(op.result))), mark, op)
+
+    def _reshard(self, value: Any, source: Sharding, mark: Any, op: Any) -> None:
+        target = self.cut(op.result, mark)
+        if source != target:
+            shardings = [dataclasses.astuple(sharding) for sharding in (source, target)]
+            value = _spmd_op(
+                "spmd.reshard", value, op.result.type, op, shardings=shardings, apart=self.axes.apart(mark)
+            )
+        self._forget(op)
+        self.shardings[value] = target
+        replace(op, [value])
+
+    def _forget(self, op: Any, block: Any = None) -> None:
+        """MLIR may give a new value the address of an erased one."""
+        for value in (*op.results, *(block.arguments if block else ())):
+            del self.shardings[value]
+
+
+def _partial_kind(value: Any) -> str:
+    """How the chips' partial results combine: Shardy does not always say."""
+    producer = value.owner.operation if isinstance(value, ir.OpResult) else None
+    kind = reducer(producer) if producer is not None and producer.name == "stablehlo.reduce" else ""
+    return kind if kind in IDEMPOTENT else "add"
+
+
+def _spmd_op(name: str, operand: Any, result_type: Any, before: Any, **attributes: Any) -> Any:
+    parsed = {key: ir.Attribute.parse(spell(value)) for key, value in attributes.items()}
+    place = ir.InsertionPoint(before)
+    return ir.Operation.create(name, [result_type], [operand], parsed, loc=before.location, ip=place).result

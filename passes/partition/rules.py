@@ -1,0 +1,219 @@
+"""Tells Shardy along which dimensions each chip can run an op on its own part.
+
+Shardy's own rules also split dimensions that need halos or offsets, and reductions that are no sum, which it leaves
+to XLA. Here every such dimension is gathered first.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
+
+from ttc.dialects.kit.attributes import decode
+from ttc.passes.legalize.reader import LANEWISE
+
+RESULT = -1  # the last of an op's tensors
+_SHARDYS_OWN = {
+    f"stablehlo.{name}"
+    for name in (
+        *("reshape", "transpose", "broadcast_in_dim", "dot_general", "dot", "sort", "bitcast_convert", "iota"),
+        *("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "collective_permute", "collective_broadcast"),
+        *("while", "case", "if", "optimization_barrier", "return", "batch_norm_inference"),
+    )
+}
+_NAMED_CALLS = ("stablehlo.composite", "stablehlo.custom_call")
+_POINTWISE_CALLS = ("erf", "erfc", "tan", "gelu", "gelu_tanh", "LayoutConstraint", "annotate_device_placement")
+_ROW_CALLS = ("top_k", "topk", "rms_norm", "layer_norm")
+IDEMPOTENT = ("maximum", "minimum", "and", "or")
+
+
+class Factor(NamedTuple):
+    """Dimensions that are split alike. A reduced one leaves each chip a partial result."""
+
+    dimensions: dict[int, int]  # by tensor: operands, then results
+    is_reduced: bool = False
+
+
+def _shapes(op: Any) -> list[tuple[int, ...]]:
+    return [tuple(getattr(value.type, "shape", ())) for value in (*op.operands, *op.results)]
+
+
+def _read(op: Any, name: str, default: Any = None) -> Any:
+    return decode(op.attributes[name]) if name in op.attributes else default
+
+
+def _passing(op: Any, dimensions: Iterable[int]) -> list[Factor]:
+    """Those of these dimensions that have one size in all tensors of the full rank."""
+    shapes = _shapes(op)
+    full = [index for index, shape in enumerate(shapes) if len(shape) == len(shapes[0])]
+    return [Factor(dict.fromkeys(full, d)) for d in dimensions if len({shapes[index][d] for index in full}) == 1]
+
+
+def _all_but(op: Any, changed: Iterable[int] = ()) -> list[Factor]:
+    return _passing(op, sorted(set(range(len(_shapes(op)[0]))).difference(changed)))
+
+
+def _pad(op: Any) -> list[Factor]:
+    edges = zip(*(_read(op, name) for name in ("edge_padding_low", "edge_padding_high", "interior_padding")))
+    return _all_but(op, (d for d, amounts in enumerate(edges) if any(amounts)))
+
+
+def _windows(op: Any) -> list[Factor]:
+    steps = ("window_dimensions", "window_strides", "base_dilations", "window_dilations")
+    moved = [d for name in steps for d, size in enumerate(_read(op, name, ())) if size != 1]
+    return _all_but(op, moved + [d for d, edges in enumerate(_read(op, "padding", ())) if any(edges)])
+
+
+def reducer(op: Any) -> str:
+    """The name of the one op that a body applies to its two arguments, or ""."""
+    block = op.regions[0].blocks[0]
+    *body, terminator = (view.operation for view in block.operations)
+    is_plain = len(body) == 1 and len(block.arguments) == 2 and set(body[0].operands) == set(block.arguments)
+    returns_it = is_plain and list(terminator.operands) == list(body[0].results)
+    return body[0].name.removeprefix("stablehlo.") if returns_it else ""
+
+
+def _is_zero(value: Any) -> bool:
+    if not isinstance(value, ir.OpResult):
+        return False
+    op = value.owner.operation
+    if op.name in ("stablehlo.broadcast_in_dim", "stablehlo.convert", "stablehlo.reshape"):
+        return _is_zero(op.operands[0])
+    if not op.name.endswith(".constant") or "complex" in str(value.type):
+        return False
+    literal = op.attributes["value"]
+    return isinstance(literal, ir.DenseElementsAttr) and literal.is_splat and decode(literal.get_splat_value()) == 0
+
+
+def _reduce(op: Any) -> list[Factor]:
+    """Every chip starts from the initial value, so that must count only once."""
+    count, reduced, kind = len(op.results), _read(op, "dimensions"), reducer(op)
+    kept = [d for d in range(len(_shapes(op)[0])) if d not in reduced]
+    factors = [
+        Factor(dict.fromkeys(range(count), d) | dict.fromkeys(range(2 * count, 3 * count), at))
+        for at, d in enumerate(kept)
+    ]
+    can_combine = kind in IDEMPOTENT or (kind == "add" and _is_zero(op.operands[1]))
+    return factors + [Factor({0: d}, True) for d in reduced if can_combine]
+
+
+def _convolution(op: Any) -> list[Factor]:
+    at = stablehlo.ConvDimensionNumbers(op.attributes["dimension_numbers"])
+    if _read(op, "batch_group_count") > 1:
+        return []
+    batch = Factor({0: at.input_batch_dimension, RESULT: at.output_batch_dimension})
+    outputs = Factor({1: at.kernel_output_feature_dimension, RESULT: at.output_feature_dimension})
+    inputs = Factor({0: at.input_feature_dimension, 1: at.kernel_input_feature_dimension}, True)
+    return [batch] if _read(op, "feature_group_count") > 1 else [batch, outputs, inputs]
+
+
+class _Lookup(NamedTuple):
+    """What gather and scatter share: windows of a table, at indices."""
+
+    window_dims: Sequence[int]  # of the windows' tensor
+    collapsed: Sequence[int]  # of the table
+    batching: dict[int, int]  # from the indices' dimension to the table's
+    index_vector_dim: int
+
+
+def _lookups(at: _Lookup, table: Sequence[int], windows: Sequence[int]) -> Iterable[tuple[int | None, int | None, int]]:
+    """The dimensions of the table, the indices and the windows that go together."""
+    spanned = [d for d in range(len(table)) if d not in (*at.collapsed, *at.batching.values())]
+    yield from ((d, None, w) for d, w in zip(spanned, at.window_dims) if table[d] == windows[w])
+    for count, w in enumerate(w for w in range(len(windows)) if w not in at.window_dims):
+        d = count + (count >= at.index_vector_dim)
+        yield at.batching.get(d), d, w
+
+
+def _present(dimensions: dict[int, int | None]) -> dict[int, int]:
+    return {tensor: d for tensor, d in dimensions.items() if d is not None}
+
+
+def _gather(op: Any) -> list[Factor]:
+    at, shapes = stablehlo.GatherDimensionNumbers(op.attributes["dimension_numbers"]), _shapes(op)
+    batching = dict(zip(at.start_indices_batching_dims, at.operand_batching_dims))
+    lookup = _Lookup(at.offset_dims, at.collapsed_slice_dims, batching, at.index_vector_dim)
+    return [Factor(_present({0: t, 1: i, RESULT: w})) for t, i, w in _lookups(lookup, shapes[0], shapes[RESULT])]
+
+
+def _scatter(op: Any) -> list[Factor]:
+    at, shapes = stablehlo.ScatterDimensionNumbers(op.attributes["scatter_dimension_numbers"]), _shapes(op)
+    batching = dict(zip(at.scatter_indices_batching_dims, at.input_batching_dims))
+    lookup = _Lookup(at.update_window_dims, at.inserted_window_dims, batching, at.index_vector_dim)
+    sums = reducer(op) == "add" and _is_zero(op.operands[0])
+    return [
+        Factor(_present({0: t, 1: i, 2: w, RESULT: t}), t is None)
+        for t, i, w in (_lookups(lookup, shapes[0], shapes[2]) if len(op.results) == 1 else ())
+        # A window that starts outside the table is dropped whole, which a chip cannot tell from its part.
+        if (sums if t is None else t not in at.scattered_dims_to_operand_dims)
+    ]
+
+
+def _called(op: Any) -> str:
+    return _read(op, "name" if op.name == "stablehlo.composite" else "call_target_name").rpartition(".")[2]
+
+
+def has_rule(composite: Any) -> bool:
+    is_ours = _read(composite, "name").startswith(("chlo.", "tenstorrent."))
+    return is_ours and _called(composite) in _POINTWISE_CALLS + _ROW_CALLS
+
+
+def _named_call(op: Any) -> list[Factor]:
+    if _called(op) in _ROW_CALLS:
+        extent = _read(op, "composite_attributes", {}).get("normalized_shape", (1,))
+        width = max([len(extent), *(len(shape) for shape in _shapes(op)[1 : len(op.operands)])])
+        return _passing(op, range(len(_shapes(op)[0]) - width))
+    return _all_but(op) if _called(op) in _POINTWISE_CALLS else []
+
+
+_RULES: dict[str, Callable[[Any], list[Factor]]] = {
+    **dict.fromkeys(("slice", "dynamic_slice", "dynamic_update_slice"), _all_but),
+    **dict.fromkeys(("reduce_window", "select_and_scatter"), _windows),
+    **dict.fromkeys(("composite", "custom_call"), _named_call),
+    "concatenate": lambda op: _all_but(op, [_read(op, "dimension")]),
+    "reverse": lambda op: _all_but(op, _read(op, "dimensions")),
+    "fft": lambda op: _passing(op, range(len(_shapes(op)[0]) - len(_read(op, "fft_length")))),
+    "pad": _pad,
+    "reduce": _reduce,
+    "convolution": _convolution,
+    "gather": _gather,
+    "scatter": _scatter,
+}
+
+
+def attach_rule(op: Any) -> None:
+    name = op.name
+    is_pointwise = name in LANEWISE and name not in _NAMED_CALLS
+    if is_pointwise or name in _SHARDYS_OWN or not name.startswith("stablehlo.") or not any(_shapes(op)):
+        return
+    factors = _RULES.get(name.removeprefix("stablehlo."), lambda op: [])(op)
+    op.attributes["sdy.sharding_rule"] = ir.Attribute.parse(_spell(factors, _shapes(op), len(op.operands)))
+
+
+def _spell(factors: Sequence[Factor], shapes: Sequence[Sequence[int]], operands: int) -> str:
+    """A dimension in no factor gets one of its own, which must be whole on every chip."""
+    numbers = {
+        (tensor % len(shapes), d): number
+        for number, factor in enumerate(factors)
+        for tensor, d in factor.dimensions.items()
+    }
+    whole = [
+        (tensor, d) for tensor, shape in enumerate(shapes) for d in range(len(shape)) if (tensor, d) not in numbers
+    ]
+    numbers.update((place, len(factors) + count) for count, place in enumerate(whole))
+    sizes = {number: shapes[tensor][d] for (tensor, d), number in numbers.items()}
+    tensors = [f"[{_names(numbers[tensor, d] for d in range(len(shape)))}]" for tensor, shape in enumerate(shapes)]
+    text = f"({', '.join(tensors[:operands])})->({', '.join(tensors[operands:])})"
+    text += " {" + ", ".join(f"{_names([number])}={sizes[number]}" for number in range(len(sizes))) + "}"
+    if reduced := _names(number for number, factor in enumerate(factors) if factor.is_reduced):
+        text += f" reduction={{{reduced}}}"
+    if whole:
+        text += f" need_replication={{{_names(range(len(factors), len(sizes)))}}}"
+    return f"#sdy.op_sharding_rule<{text}>"
+
+
+def _names(numbers: Iterable[int]) -> str:
+    """Shardy names factors i to z, then z_1, z_2 and so on."""
+    last = ord("z") - ord("i")
+    return ", ".join(chr(ord("i") + number) if number <= last else f"z_{number - last}" for number in numbers)

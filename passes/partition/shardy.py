@@ -1,0 +1,105 @@
+"""Runs Shardy on a module with sharding marks."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jaxlib.mlir import ir
+
+from ttc.dialects.context import run_passes
+from ttc.dialects.kit.attributes import decode
+from ttc.dialects.kit.locations import describe
+from ttc.passes.legalize.entry import entry_function, functions_of
+from ttc.passes.legalize.groups import best_mesh, groups_used_by
+from ttc.passes.partition.axes import Axes, NamedMesh
+from ttc.passes.partition.inlining import blocks_of, inline_calls, ops_in, walk
+from ttc.passes.partition.local import SHARDING, Localizer, marks_of, require_even, shape_of
+from ttc.passes.partition.rules import attach_rule
+from ttc.runtime.errors import CompileError
+from ttc.runtime.hardware.mesh import Partition
+from ttc.runtime.hardware.targets import TARGETS, Target
+
+_PROPAGATE = "sdy-propagation-pipeline{keep-sharding-rules=true}"
+_RESHARD = "func.func(sdy-insert-explicit-reshards{enable-full-version=true}, sdy-reshard-to-collectives)"
+_DROP_RULES = "func.func(sdy-drop-sharding-rules)"
+
+
+def _meshes(module: ir.Module) -> dict[str, NamedMesh]:
+    declared = (op for op in ops_in(module.body) if op.name == "sdy.mesh")
+    return {op.attributes["sym_name"].value: NamedMesh.read(op.attributes["mesh"]) for op in declared}
+
+
+def chips_asked_for(module: ir.Module) -> int:
+    attributes = module.operation.attributes
+    declared = decode(attributes["mhlo.num_partitions"]) if "mhlo.num_partitions" in attributes else 1
+    return max([declared, *(mesh.size for mesh in _meshes(module).values())])
+
+
+def inlined_entry(module: ir.Module) -> Any:
+    entry = entry_function(module)
+    inline_calls(entry, functions_of(module))
+    return entry
+
+
+def partition(module: ir.Module, target: Target) -> Partition:
+    """Change the module into one chip's part of it. One for a single chip stays as it is."""
+    chips = chips_asked_for(module)
+    if chips == 1:
+        return Partition()
+    require_chips(chips, target)
+    entry = inlined_entry(module)
+    _import_marks(module)
+    axes = Axes(_meshes(module), chips)
+    _require_one_mesh(axes.meshes, chips)
+    for op in walk(entry):
+        _prepare(op, axes)
+    for argument, mark in zip(entry.arguments, _marks(entry, "arg_attrs")):
+        require_even(shape_of(argument), axes.sharding(mark, len(shape_of(argument))), entry.location)
+    run_passes(module, f"symbol-dce, {_PROPAGATE}, {_RESHARD}, {_DROP_RULES}")
+    return _localize(entry_function(module), Axes(_meshes(module), chips))
+
+
+def require_chips(chips: int, target: Target) -> None:
+    if chips > target.chips:
+        enough = sorted((other for other in TARGETS.values() if other.chips >= chips), key=lambda other: other.chips)
+        remedy = f"Compile it for {enough[0].name}, or use a smaller mesh." if enough else "Use a smaller mesh."
+        raise CompileError(f"the program's mesh has {chips} chips, but {target.name} has {target.chips}", remedy=remedy)
+
+
+def _import_marks(module: ir.Module) -> None:
+    """Meshes over the same chips become one."""
+    run_passes(module, "sdy-lift-inlined-meshes, xla-sdy-round-trip-dedup-meshes")
+
+
+def _require_one_mesh(meshes: Mapping[str, NamedMesh], chips: int) -> None:
+    """Shardy passes over an op whose tensors lie on meshes with different axes."""
+    kinds = {tuple(mesh.sizes.items()): mesh.size for mesh in meshes.values() if mesh.sizes}
+    if len(kinds) > 1 or set(kinds.values()) - {chips}:
+        listed = " and ".join(str(dict(kind)) for kind in kinds)
+        raise CompileError(f"cannot lay {listed} on one mesh of {chips} chips", remedy="Use one mesh in a program.")
+
+
+def _prepare(op: Any, axes: Axes) -> None:
+    if op.name == "sdy.sharding_constraint":
+        shape = shape_of(op.result)
+        require_even(shape, axes.sharding(op.attributes["sharding"], len(shape)), op.location)
+    elif SHARDING in op.attributes and not any(axes.mesh_of(mark).sizes for mark in marks_of(op)):
+        del op.attributes[SHARDING]  # a callback's, which names one chip: all get its result
+    if op.name in ("stablehlo.tuple", "stablehlo.get_tuple_element"):
+        raise CompileError("tuples cannot be split among chips", location=describe(op.location), remedy="Flatten them.")
+    attach_rule(op)
+
+
+def _marks(entry: Any, side: str) -> list[Any]:
+    count = len(entry.type.inputs if side == "arg_attrs" else entry.type.results)
+    listed = list(entry.attributes[side]) if side in entry.attributes else [{}] * count
+    return [given[SHARDING] if SHARDING in given else None for given in listed]  # noqa: SIM401  (MLIR's has no `get`)
+
+
+def _localize(entry: Any, axes: Axes) -> Partition:
+    (block,), localizer = blocks_of(entry), Localizer(axes)
+    inputs = tuple(map(localizer.cut, block.arguments, _marks(entry, "arg_attrs")))
+    localizer.run(block)
+    outputs = tuple(localizer.shardings[value] for value in ops_in(block)[-1].operands)
+    return Partition(
+        best_mesh(axes.chips, [used for op in walk(entry) for used in groups_used_by(op)]), inputs, outputs
+    )

@@ -1,0 +1,107 @@
+"""Tensors on several chips. A *stack* is a buffer or array with each chip's part along a first dimension."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ttc.runtime import host
+from ttc.runtime.buffer import Buffer, find_prepared, keep_prepared
+from ttc.runtime.hardware.mesh import Mesh, Sharding
+from ttc.runtime.program import Operation, Region
+
+Arrays = Sequence[np.ndarray]
+_PARTITION = "ttir.mesh_partition"
+
+
+class Whole(Buffer):
+    """A stack, seen as one tensor. It stays on the chips until its values are asked for."""
+
+    def __init__(self, stack: Buffer, sharding: Sharding) -> None:
+        super().__init__(stack.spec._replace(shape=sharding.whole_shape(stack.shape[1:])))
+        self.stack, self.sharding = stack, sharding
+
+    def _read(self) -> np.ndarray:
+        return self.sharding.join(self.stack.numpy())
+
+
+class Part(Buffer):
+    """One chip's part of a stack."""
+
+    def __init__(self, stack: Buffer, position: int) -> None:
+        super().__init__(stack.spec._replace(shape=stack.shape[1:]))
+        self.stack, self.position = stack, position
+
+    def _read(self) -> np.ndarray:
+        return self.stack.numpy()[self.position, ...]
+
+
+def stack_of_whole(whole: Buffer, sharding: Sharding) -> Buffer:
+    """The same stack each time, so that weights are prepared once."""
+    if isinstance(whole, Whole) and whole.sharding == sharding:
+        stack = whole.stack
+    elif (stack := find_prepared(sharding, [whole])) is None:
+        stack = Buffer.from_host(sharding.split(whole.numpy()))
+        keep_prepared(sharding, [whole], stack)
+    stack.shares_storage |= whole.shares_storage
+    return stack
+
+
+def stack_of_parts(parts: Sequence[Buffer]) -> Buffer:
+    first = parts[0]
+    if isinstance(first, Part) and len(parts) == first.stack.shape[0]:
+        in_place = (isinstance(p, Part) and p.stack is first.stack and p.position == at for at, p in enumerate(parts))
+        if all(in_place):
+            return first.stack
+    return Buffer.from_host(_stacked([part.numpy() for part in parts]))
+
+
+def _stacked(arrays: Arrays) -> np.ndarray:
+    """Equal parts are held once."""
+    first, *others = arrays
+    if all(other is first or _same_bits(other, first) for other in others):
+        return np.broadcast_to(first, (len(arrays), *first.shape))
+    return np.stack(arrays)
+
+
+def _same_bits(a: np.ndarray, b: np.ndarray) -> bool:
+    return a.flat[:8].tobytes() == b.flat[:8].tobytes() and a.tobytes() == b.tobytes()
+
+
+def _on_each_chip(run: Callable[[int, Arrays], Arrays], stacks: Arrays, chips: int, *, once: bool) -> list[np.ndarray]:
+    results = [run(position, [stack[position, ...] for stack in stacks]) for position in range(1 if once else chips)]
+    return [_stacked(parts * (chips if once else 1)) for parts in zip(*results)]
+
+
+def _are_replicated(stacks: Arrays) -> bool:
+    return all(stack.strides[0] == 0 for stack in stacks)
+
+
+def run_on_host(op: Operation, inputs: Arrays, mesh: Mesh) -> list[np.ndarray]:
+    if mesh.size == 1:
+        return host.run(op, inputs)
+    has_effect = op.attributes.get("has_side_effect")
+    once = op.attributes["config"].get("once", False) if has_effect else _are_replicated(inputs)
+    return _on_each_chip(lambda position, arrays: host.run(op, arrays), inputs, mesh.size, once=once)
+
+
+def prepare_on_host(region: Region, inputs: Arrays, mesh: Mesh) -> list[np.ndarray]:
+    if mesh.size == 1:
+        return host.run_region(region, inputs)
+    once = _are_replicated(inputs) and all(op.name != _PARTITION for op in region.operations)
+
+    def prepare(position: int, arrays: Arrays) -> Arrays:
+        operations = tuple(as_slice(op, mesh, position) if op.name == _PARTITION else op for op in region.operations)
+        return host.run_region(dataclasses.replace(region, operations=operations), arrays)
+
+    return _on_each_chip(prepare, inputs, mesh.size, once=once)
+
+
+def as_slice(op: Operation, mesh: Mesh, position: int) -> Operation:
+    """What a `mesh_partition` is on one chip."""
+    (group,) = (group for group in mesh.groups(op.attributes.get("cluster_axis")) if position in group)
+    shape, cut = op.result.shape, op.attributes["dim"]
+    begins = tuple(size * group.index(position) * (dimension == cut) for dimension, size in enumerate(shape))
+    ends = tuple(begin + size for begin, size in zip(begins, shape))
+    attributes = {"begins": begins, "ends": ends, "step": (1,) * len(shape)}
+    return dataclasses.replace(op, name="ttir.slice_static", attributes=attributes)
