@@ -1,0 +1,1 @@
+"""Where a binary's estimated time and its memory go, op by op. docs/profiling.md describes what is written."""

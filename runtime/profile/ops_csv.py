@@ -1,0 +1,155 @@
+"""ops.csv, in the columns of Tenstorrent's device profiler, which tt-perf-report reads."""
+
+import csv
+import io
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ttc.runtime.hardware.costs import elementwise
+from ttc.runtime.hardware.costs.constants import FIDELITY_PASSES, FITTED
+from ttc.runtime.hardware.costs.kernel import Machine
+from ttc.runtime.hardware.plan import rearranged_weights
+from ttc.runtime.hardware.targets import TILE
+from ttc.runtime.hardware.tensors import TensorSpec, round_up
+from ttc.runtime.profile.calls import Call
+from ttc.runtime.profile.memory import tensor_names
+from ttc.runtime.profile.profile import TIME_SOURCE, Profile
+from ttc.runtime.program import Operation
+from ttc.runtime.spreadsheets import as_text
+
+# The profiler names device programs. These calls do not run one of their own name.
+_CALLS_BY_PROGRAM = {
+    "Matmul": "linear",
+    "Pool2D": "max_pool2d avg_pool2d",
+    "Reduce": "sum mean max min",
+    "ArgMax": "argmax",
+    "Accumulation": "cumsum",
+    "Softmax": "moreh_logsoftmax",
+    "LayerNorm": "rms_norm",
+    "Embeddings": "embedding",
+    "Typecast": "typecast",
+    "Ternary": "where",
+    "Copy": "to_memory_config clone",
+    "NlpCreateHeads": "split_query_key_value_and_split_heads",
+    "NLPCreateQKVHeadsDecode": "nlp_create_qkv_heads_decode",
+    "NLPConcatHeads": "concatenate_heads",
+    "RotaryEmbedding": "rotary_embedding_hf",
+    "SdpaDecode": "scaled_dot_product_attention_decode",
+    "AllReduceAsync": "all_reduce",
+}
+_PROGRAMS = {call: program for program, calls in _CALLS_BY_PROGRAM.items() for call in calls.split()}
+_TENSORS = ("INPUT_0", "INPUT_1", "INPUT_2", "OUTPUT_0")
+_TENSOR_FIELDS = (*(f"{axis}_PAD[LOGICAL]" for axis in "WZYX"), "LAYOUT", "DATATYPE", "MEMORY", "NAME")
+COLUMNS = (
+    *("OP CODE", "OP TYPE", "GLOBAL CALL COUNT", "DEVICE ID", "DEVICE ARCH", "AVAILABLE WORKER CORE COUNT"),
+    *("TIME SOURCE", "HOST START TS", "OP TO OP LATENCY [ns]", "DEVICE KERNEL DURATION [ns]", "RUNS"),
+    *("TTNN OP", "SOURCE", "BOUND", "CORE COUNT", "MATH FIDELITY", "FLOPS", "DRAM BYTES", "ATTRIBUTES"),
+    *(f"{tensor}_{field}" for tensor in _TENSORS for field in _TENSOR_FIELDS),
+)
+
+
+def ops_csv(profile: Profile) -> str:
+    """A row for each run of a ttnn call, in order. A row of folded trips has their number and their sums."""
+    names, machine = tensor_names(profile.program), Machine(profile.chip, FITTED)
+    described = {call.index: _described(call, machine, names) for call in profile.calls if not call.on_host}
+    text = io.StringIO()
+    writer = csv.DictWriter(text, COLUMNS)
+    writer.writeheader()
+    runs = ((call, span) for call, span in profile.in_order() if not call.on_host)
+    for count, (call, span) in enumerate(runs):
+        figures = {
+            "GLOBAL CALL COUNT": count,
+            "HOST START TS": round(span.start_ns) + count,  # the reader sorts by it, so no two may be equal
+            "OP TO OP LATENCY [ns]": round(call.gap_ns * span.times),
+            "DEVICE KERNEL DURATION [ns]": round(call.cost.kernel_ns * span.times),
+            "RUNS": span.times,
+            "FLOPS": call.cost.flops * span.times,
+            "DRAM BYTES": call.cost.dram_bytes * span.times,
+        }
+        writer.writerow(described[call.index] | figures)
+    return text.getvalue()
+
+
+def _described(call: Call, machine: Machine, names: Mapping[int, str]) -> dict[str, Any]:
+    op = call.op
+    row = {
+        "OP CODE": f"{_program(op)}DeviceOperation",
+        "OP TYPE": "tt_dnn_device",
+        "DEVICE ID": 0,
+        "DEVICE ARCH": machine.chip.arch.lower(),
+        "AVAILABLE WORKER CORE COUNT": machine.cores,
+        "TIME SOURCE": TIME_SOURCE,
+        "TTNN OP": op.name,
+        "SOURCE": op.location,
+        "BOUND": call.bound,
+        "CORE COUNT": call.cost.cores or "",
+        "MATH FIDELITY": _fidelity(call, machine),
+        "ATTRIBUTES": _attributes(op),
+    }
+    for tensor, value, spec in zip(_TENSORS[:-1], op.inputs, _as_multiplied(op)):
+        row |= _tensor(tensor, spec, names.get(value.id, ""))
+    if op.results:
+        row |= _tensor(_TENSORS[-1], op.result, "")
+    return {column: as_text(cell) if isinstance(cell, str) else cell for column, cell in row.items()}
+
+
+def _program(op: Operation) -> str:
+    call = op.name.rpartition(".")[2]
+    if call in _PROGRAMS:
+        return _PROGRAMS[call]
+    if op.name in elementwise.MODELS:
+        return "BinaryNg" if len(op.inputs) > 1 else "Unary"
+    if call == "to_layout":
+        return "Tilize" if op.result.layout == "tile" else "Untilize"
+    return "".join(word.capitalize() for word in call.split("_"))
+
+
+def _fidelity(call: Call, machine: Machine) -> str:
+    """That which the estimate of its matrix products assumes, whether the call names it or ttnn chooses it."""
+    cost = call.cost
+    if not cost.peak_matmul_ns:
+        config = call.op.attributes.get("compute_kernel_config") or {}
+        return str(config.get("math_fidelity", "HiFi4"))
+    passes = cost.peak_matmul_ns / machine.peak_ns(cost.flops, 1)
+    return min(FIDELITY_PASSES, key=lambda fidelity: abs(FIDELITY_PASSES[fidelity] - passes))
+
+
+def _as_multiplied(op: Operation) -> list[TensorSpec]:
+    """The reader takes the size of a product from its operands, so they are given transposed and rearranged."""
+    forms = rearranged_weights(op) if op.name == "ttnn.conv2d" else {}
+    specs = [forms.get(value.id, value.spec) for value in op.inputs]
+    for index, flag in enumerate(("transpose_a", "transpose_b")):
+        if op.attributes.get(flag):
+            *leading, height, width = (1, 1, *specs[index].shape)
+            specs[index] = specs[index]._replace(shape=(*leading, width, height))
+    return specs
+
+
+def _tensor(prefix: str, spec: TensorSpec, name: str) -> dict[str, str]:
+    *leading, depth, height, width = (1, 1, 1, *spec.shape)
+    step = TILE if spec.layout == "tile" else 1
+    sizes = [(math.prod(leading), 1), (depth, 1), (height, step), (width, step)]
+    memory = spec.memory
+    sharding = f"{memory.sharding}_sharded" if memory.is_sharded else memory.sharding
+    place = f"DEV_0_{'L1' if memory.buffer == 'l1' else 'DRAM'}_{sharding}" if spec.on_device else "host"
+    cells = [f"{round_up(size, multiple)}[{size}]" for size, multiple in sizes]
+    cells += [spec.layout.upper(), spec.dtype.upper(), place.upper(), name]
+    return {f"{prefix}_{field}": cell for field, cell in zip(_TENSOR_FIELDS, cells)}
+
+
+def _attributes(op: Operation) -> str:
+    """In the profiler's spelling, such as {'program_config': 'Kind(in0_block_w=2;per_core_M=1)'; 'dim': '1'}."""
+    entries = {name: _spelled(value) for name, value in op.attributes.items() if name not in ("kernel", "sources")}
+    if "kernel_size" in entries:
+        entries["sliding_window_config"] = f"(window_hw={entries.pop('kernel_size')}; stride_hw={entries['stride']})"
+    return "{" + "; ".join(f"'{name}': '{value}'" for name, value in entries.items()) + "}"
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, Mapping):
+        settings = ";".join(f"{name}={_spelled(item)}" for name, item in value.items() if name != "kind")
+        return f"{value.get('kind', '')}({settings})"
+    if isinstance(value, tuple | list):
+        return f"({';'.join(map(_spelled, value))})"
+    return str(value).lower() if isinstance(value, bool) else str(value)

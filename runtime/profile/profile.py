@@ -1,0 +1,87 @@
+"""All that is known of one binary."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ttc.runtime.hardware.costs import ProgramCost, estimate_program
+from ttc.runtime.hardware.costs.program import Repeat
+from ttc.runtime.hardware.targets import Chip, target_named
+from ttc.runtime.profile.calls import Call, Span, list_calls, timeline, with_runs
+from ttc.runtime.profile.memory import Usage, watch_memory
+from ttc.runtime.program import Program
+
+TIME_SOURCE = "estimated"
+DISCLAIMER = "All times are estimated by ttc's cost model. None was measured on a card."
+
+
+class Group(NamedTuple):
+    runs: int = 0
+    ns: float = 0.0
+
+
+@dataclass(frozen=True)
+class Profile:
+    file: str
+    program: Program
+    chip: Chip
+    cost: ProgramCost
+    calls: list[Call]
+    spans: list[Span]
+    l1: Usage
+    dram: Usage
+
+    @classmethod
+    def of(cls, program: Program, file: str) -> Profile:
+        chip, cost = target_named(program.target).chip, estimate_program(program)
+        calls = list_calls(cost.steps)
+        return cls(file, program, chip, cost, calls, timeline(cost.steps), *watch_memory(program, chip, calls))
+
+    @property
+    def title(self) -> str:
+        return f"{self.program.name} for {self.program.target} at -O{self.program.options.get('optimization_level')}"
+
+    @property
+    def ops(self) -> int:
+        """As `ttc inspect` counts them: a loop's body once."""
+        return sum(not call.on_host for call in self.calls)
+
+    @property
+    def runs(self) -> int:
+        return sum(call.runs for call in self.calls if not call.on_host)
+
+    def in_order(self) -> Iterator[tuple[Call, Span]]:
+        calls = {id(call.op): call for call in self.calls}
+        return ((calls[id(span.step.op)], span) for span in self.spans if not isinstance(span.step, Repeat))
+
+    def grouped(self, key: Callable[[Call], str]) -> dict[str, Group]:
+        """The costliest first."""
+        groups: dict[str, Group] = defaultdict(Group)
+        for call in self.calls:
+            runs, ns = groups[key(call)]
+            groups[key(call)] = Group(runs + call.runs, ns + call.total_ns)
+        return dict(sorted(groups.items(), key=lambda item: -item[1].ns))
+
+    def caveats(self) -> list[str]:
+        """What the estimate leaves out or assumes, in this program."""
+        notes = []
+        for step, _ in with_runs(self.cost.steps):
+            where = f" at {step.op.location}" if step.op.location else ""
+            if step.op.name == "ttcore.while" and step.op.attributes.get("trip_count") is None:
+                notes.append(f"The trips of the loop{where} depend on data: one is counted.")
+            elif step.op.name == "ttcore.case":
+                notes.append(f"Of the branches{where}, the costliest is counted.")
+        if on_host := sorted({call.name for call in self.calls if call.on_host}):
+            notes.append(f"The host's own time is not estimated. It runs {', '.join(on_host)}.")
+        if any(span.times > 1 for span in self.spans):
+            notes.append("The later trips of long loops are folded into one in timelines and the CSV; totals hold.")
+        return list(dict.fromkeys(notes))
+
+
+def source_line(call: Call) -> str:
+    """`file:line`, without the column."""
+    return re.sub(r"(:\d+):\d+$", r"\1", call.op.location)

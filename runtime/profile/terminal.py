@@ -1,0 +1,121 @@
+"""A profile as lines for the terminal."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+from ttc.runtime.profile.comparison import Change, Comparison, Total, totals
+from ttc.runtime.profile.memory import Usage
+from ttc.runtime.profile.profile import DISCLAIMER, Profile, source_line
+from ttc.runtime.profile.wording import bound_name, size_text
+
+LISTED_TENSORS = 3
+LISTED_CAVEATS = 6
+
+
+def summary(profile: Profile, comparison: Comparison | None, top: int) -> str:
+    lines = [*_overview(profile), *_costliest(profile, top)]
+    lines += [*_peak("L1 a core", profile.l1), *_peak("DRAM", profile.dram)]
+    if comparison:
+        lines += _compared(profile, comparison, top)
+    return "\n".join(map(_printable, lines))
+
+
+def _printable(text: str) -> str:
+    """A name must not move the cursor or start a line."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def _place(location: str) -> str:
+    return location.removeprefix(os.getcwd().rstrip(os.sep) + os.sep) or "(no source line)"
+
+
+def _us(ns: float, sign: str = "") -> str:
+    return f"{ns / 1e3:{sign},.1f}"
+
+
+def _table(headings: Sequence[str], alignments: str, rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    cells = [[str(cell) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    for row in cells:
+        yield "".join(f"  {cell:{side}{width}}" for cell, side, width in zip(row, alignments, widths)).rstrip()
+
+
+def _share(ns: float, profile: Profile) -> str:
+    return f"{ns / (profile.cost.estimated_us * 1e3 or 1):.1%}"
+
+
+def _overview(profile: Profile) -> Iterator[str]:
+    cost, caveats = profile.cost, profile.caveats()
+    yield f"{profile.file}: {profile.title}"
+    yield DISCLAIMER
+    yield from caveats[:LISTED_CAVEATS]
+    if len(caveats) > LISTED_CAVEATS:
+        yield f"... and {len(caveats) - LISTED_CAVEATS} more such notes in the report."
+    yield ""
+    yield f"estimated time a call: {cost.estimated_us:.1f} us (roofline {cost.bound_us:.1f} us)"
+    yield f"ops a call: {profile.ops}" + f", run {profile.runs} times in all" * (profile.runs != profile.ops)
+    yield f"DRAM traffic a call: {size_text(cost.dram_bytes)}"
+    bounds = profile.grouped(lambda call: bound_name(call.bound))
+    if shares := [f"{name} {_share(group.ns, profile)}" for name, group in bounds.items() if group.ns]:
+        yield f"bound by: {', '.join(shares)}"
+
+
+def _costliest(profile: Profile, top: int) -> Iterator[str]:
+    calls = sorted((call for call in profile.calls if call.total_ns), key=lambda call: -call.total_ns)[:top]
+    if not calls:
+        return
+    yield from ("", "Costliest ops")
+    yield from _table(
+        ("estimated us", "share", "runs", "bound", "cores", "op", "result", "source"),
+        ">>><><<<",
+        [
+            (
+                *(_us(call.total_ns), _share(call.total_ns, profile), call.runs, bound_name(call.bound)),
+                *(call.cost.cores or "", call.name, call.op.result, _place(call.op.location)),
+            )
+            for call in calls
+        ],
+    )
+    yield from ("", "Costliest source lines")
+    lines = [(line, group) for line, group in profile.grouped(source_line).items() if group.ns][:top]
+    rows = [(_us(group.ns), _share(group.ns, profile), group.runs, _place(line)) for line, group in lines]
+    yield from _table(("estimated us", "share", "runs", "source"), ">>><", rows)
+
+
+def _peak(memory: str, usage: Usage) -> Iterator[str]:
+    call = usage.peak_call
+    during = f", during {call.name} at {_place(call.op.location)}" if call and usage.peak else ""
+    yield from ("", f"peak {memory}: {size_text(usage.peak)} of {size_text(usage.capacity)}{during}")
+    for held in usage.held[:LISTED_TENSORS]:
+        parts = (f"{size_text(held.size):>10}", held.name, str(held.spec or ""), held.location and _place(held.location))
+        yield "  ".join(filter(None, parts))
+    if rest := usage.held[LISTED_TENSORS:]:
+        yield f"{size_text(sum(held.size for held in rest)):>10}  in {len(rest)} more"
+
+
+def _amount(total: Total) -> str:
+    if total.unit == "bytes":
+        return size_text(total.value)
+    return f"{_us(total.value)} us" if total.unit == "ns" else f"{total.value:,}"
+
+
+def _compared(profile: Profile, comparison: Comparison, top: int) -> Iterator[str]:
+    other = comparison.other
+    yield from ("", f"Against {other.file}: {other.title}")
+    yield from other.caveats()[:LISTED_CAVEATS]
+    rows = [
+        (mine.name, _amount(mine), _amount(theirs), f"{mine.value / theirs.value - 1:+.1%}" if theirs.value else "")
+        for mine, theirs in zip(totals(profile), totals(other))
+    ]
+    yield from _table(("", "this", "other", "change"), "<>>>", rows)
+    yield from _changes("op kind", comparison.by_kind[:top])
+    yield from _changes("source line", [line._replace(key=_place(line.key)) for line in comparison.by_line[:top]])
+
+
+def _changes(heading: str, changes: Sequence[Change]) -> Iterator[str]:
+    yield from ("", f"By {heading}, in estimated us")
+    yield from _table(
+        ("change", "this", "other", "runs", "other runs", heading),
+        ">>>>><",
+        [(_us(c.ns, "+"), _us(c.this.ns), _us(c.other.ns), c.this.runs, c.other.runs, c.key) for c in changes],
+    )
