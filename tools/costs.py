@@ -3,7 +3,6 @@
 import argparse
 import csv
 import io
-import re
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,10 +11,9 @@ from pathlib import Path
 from ttc.runtime.files import write_atomically
 from ttc.runtime.hardware.costs.rows import sample_of
 from ttc.runtime.hardware.costs.table import Table, column_name, read_table
+from ttc.runtime.spreadsheets import as_text
 
 PREDICTED = "predicted_ns"
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-_HARMLESS = re.compile(r"\s*[+-]?([\d.,]+([eE][+-]?\d+)?)?\s*")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,11 +32,6 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell) else cell
-
-
 def _with_predictions(table: Table, predictions: Mapping[int, float]) -> str:
     names = [column_name(heading) for heading in table.records[table.header]]
     column = names.index(PREDICTED) if PREDICTED in names else len(names)
@@ -47,7 +40,7 @@ def _with_predictions(table: Table, predictions: Mapping[int, float]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, delimiter=table.delimiter)
     for position, record in enumerate(table.records):
-        cells = [_as_text(cell) for cell in record]
+        cells = [as_text(cell) for cell in record]
         if position in added:
             cells += [""] * (len(names) - len(cells))
             cells[column : column + 1] = [added[position]]

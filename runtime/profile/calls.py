@@ -79,7 +79,9 @@ def timeline(steps: Steps) -> list[Span]:
 
 
 def _count(steps: Steps, shown: int) -> int:
-    return sum(1 if isinstance(step, Step) else min(step.times, shown) * (1 + _count(step.steps, shown)) for step in steps)
+    return sum(
+        1 if isinstance(step, Step) else min(step.times, shown) * (1 + _count(step.steps, shown)) for step in steps
+    )
 
 
 def _unroll(steps: Steps, shown: int, now: float, times: int, spans: list[Span]) -> float:

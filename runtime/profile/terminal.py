@@ -87,7 +87,12 @@ def _peak(memory: str, usage: Usage) -> Iterator[str]:
     during = f", during {call.name} at {_place(call.op.location)}" if call and usage.peak else ""
     yield from ("", f"peak {memory}: {size_text(usage.peak)} of {size_text(usage.capacity)}{during}")
     for held in usage.held[:LISTED_TENSORS]:
-        parts = (f"{size_text(held.size):>10}", held.name, str(held.spec or ""), held.location and _place(held.location))
+        parts = (
+            f"{size_text(held.size):>10}",
+            held.name,
+            str(held.spec or ""),
+            held.location and _place(held.location),
+        )
         yield "  ".join(filter(None, parts))
     if rest := usage.held[LISTED_TENSORS:]:
         yield f"{size_text(sum(held.size for held in rest)):>10}  in {len(rest)} more"
