@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ttc.runtime.hardware.costs import ProgramCost, estimate_program
 from ttc.runtime.hardware.costs.program import Repeat
@@ -15,6 +15,7 @@ from ttc.runtime.profile.calls import Call, Span, list_calls, timeline, with_run
 from ttc.runtime.profile.memory import Usage, watch_memory
 from ttc.runtime.program import Program
 
+Key = TypeVar("Key")
 TIME_SOURCE = "estimated"
 DISCLAIMER = "All times are estimated by ttc's cost model. None was measured on a card."
 
@@ -58,12 +59,12 @@ class Profile:
         calls = {id(call.op): call for call in self.calls}
         return ((calls[id(span.step.op)], span) for span in self.spans if not isinstance(span.step, Repeat))
 
-    def grouped(self, key: Callable[[Call], str]) -> dict[str, Group]:
+    def grouped(self, key: Callable[[Call], Key]) -> dict[Key, Group]:
         """The costliest first."""
-        groups: dict[str, Group] = defaultdict(Group)
+        groups: dict[Key, Group] = defaultdict(Group)
         for call in self.calls:
-            runs, ns = groups[key(call)]
-            groups[key(call)] = Group(runs + call.runs, ns + call.total_ns)
+            runs, ns = groups[name := key(call)]
+            groups[name] = Group(runs + call.runs, ns + call.total_ns)
         return dict(sorted(groups.items(), key=lambda item: -item[1].ns))
 
     def caveats(self) -> list[str]:

@@ -1,8 +1,9 @@
 """A profile as lines for the terminal."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from ttc.runtime.profile.calls import Call
 from ttc.runtime.profile.comparison import Change, Comparison, Total, totals
 from ttc.runtime.profile.memory import Usage
 from ttc.runtime.profile.profile import DISCLAIMER, Profile, source_line
@@ -61,25 +62,22 @@ def _overview(profile: Profile) -> Iterator[str]:
 
 
 def _costliest(profile: Profile, top: int) -> Iterator[str]:
-    calls = sorted((call for call in profile.calls if call.total_ns), key=lambda call: -call.total_ns)[:top]
-    if not calls:
-        return
-    yield from ("", "Costliest ops")
-    yield from _table(
-        ("estimated us", "share", "runs", "bound", "cores", "op", "result", "source"),
-        ">>><><<<",
-        [
-            (
-                *(_us(call.total_ns), _share(call.total_ns, profile), call.runs, bound_name(call.bound)),
-                *(call.cost.cores or "", call.name, call.op.result, _place(call.op.location)),
-            )
-            for call in calls
-        ],
-    )
-    yield from ("", "Costliest source lines")
-    lines = [(line, group) for line, group in profile.grouped(source_line).items() if group.ns][:top]
-    rows = [(_us(group.ns), _share(group.ns, profile), group.runs, _place(line)) for line, group in lines]
-    yield from _table(("estimated us", "share", "runs", "source"), ">>><", rows)
+    """Ops that differ in nothing that is shown, such as those of equal layers, share a row."""
+
+    def shown(call: Call) -> tuple[object, ...]:
+        results = ", ".join(str(value.spec) for value in call.op.results[:1])
+        return bound_name(call.bound), call.cost.cores or "", call.name, results, _place(call.op.location)
+
+    def costliest(key: Callable[[Call], tuple[object, ...]]) -> list[tuple[object, ...]]:
+        groups = [(cells, group) for cells, group in profile.grouped(key).items() if group.ns][:top]
+        return [(_us(group.ns), _share(group.ns, profile), group.runs, *cells) for cells, group in groups]
+
+    if ops := costliest(shown):
+        figures = "estimated us", "share", "runs"
+        yield from ("", "Costliest ops")
+        yield from _table((*figures, "bound", "cores", "op", "result", "source"), ">>><><<<", ops)
+        yield from ("", "Costliest source lines")
+        yield from _table((*figures, "source"), ">>><", costliest(lambda call: (_place(source_line(call)),)))
 
 
 def _peak(memory: str, usage: Usage) -> Iterator[str]:

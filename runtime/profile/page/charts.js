@@ -22,7 +22,7 @@ function roundTicks(high) {
 
 /** Returns a function that outlines the point of an op. Ops with equal figures share a point. */
 function drawRoofline(svg, data, describe, onChoose) {
-  const [left, right, apart, top, bottom] = [84, 560, 605, 12, 292];
+  const [left, right, apart, top, bottom] = [84, 545, 605, 12, 292];
   const computing = data.ops.filter((op) => op.flops && op.kernelNs && op.runs);
   const points = groupBy(computing, (op) => [op.name, op.flops, op.dramBytes, op.kernelNs, op.bound].join())
     .map(([, ops]) => ({ ops, op: ops[0], ns: sum(ops, (op) => op.totalNs) }))
