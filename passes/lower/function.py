@@ -7,7 +7,7 @@ from ttc.dialects.kit import Block, Function, Op, Return, Tensor, rewrite
 from ttc.dialects.kit.graph import located
 from ttc.passes.context import PassContext
 from ttc.passes.decompose.types import needs_host
-from ttc.passes.lower import elementwise, images, kernels, movement, reductions, transformer  # noqa: F401  (register rules)
+from ttc.passes.lower import collectives, elementwise, images, kernels, movement, reductions, transformer  # noqa: F401  (register rules)
 from ttc.passes.lower.forms import RULES, Forms, usual_form
 from ttc.runtime import dtypes, host
 from ttc.runtime.errors import CompileError
@@ -40,7 +40,8 @@ def _lower_block(forms: Forms, ops: Sequence[Op]) -> None:
             continue
         with located(op.location):
             results = _lower(forms, op)
-        forms.stand_ins.update(zip(op.results, [results] if isinstance(results, Tensor) else results, strict=True))
+        for old, new in zip(op.results, [results] if isinstance(results, Tensor) else results, strict=True):
+            forms.stand_ins[old] = old.successor = new
 
 
 def _lower(forms: Forms, op: Op) -> Tensor | Sequence[Tensor]:

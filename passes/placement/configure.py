@@ -5,6 +5,7 @@ from __future__ import annotations
 from ttc.dialects import ttnn
 from ttc.dialects.kit import Function, Op
 from ttc.passes.context import PassContext
+from ttc.passes.placement.semaphores import beside_semaphores
 from ttc.passes.placement.tuner import CONFIGURABLE, Option, Tuner
 from ttc.runtime.errors import CompileError
 from ttc.runtime.hardware import rules
@@ -14,7 +15,7 @@ L1_SHARE = 0.75  # the rest is for the tensors that the decode calls keep in L1
 
 def configure_ops(function: Function, context: PassContext) -> None:
     """Choose the config that the cost model favours, among those that ttnn accepts and that fit."""
-    tuner = Tuner(context.chip)
+    tuner = Tuner(beside_semaphores(context.chip, function))
     roomy = context.chip.l1_usable_bytes * L1_SHARE
     for op in function.block.walk():
         if isinstance(op, CONFIGURABLE):

@@ -7,6 +7,7 @@ from ttc.passes.context import PassContext
 from ttc.passes.placement.assignment import Assignment
 from ttc.passes.placement.lifetimes import blocks_of, has_control_flow, uses
 from ttc.passes.placement.memories import choose_memories
+from ttc.passes.placement.semaphores import beside_semaphores
 from ttc.passes.placement.spilling import spill_to_fit
 from ttc.passes.placement.tuner import Tuner
 from ttc.passes.placement.weights import shard_weights
@@ -15,7 +16,7 @@ from ttc.runtime.program import Note
 
 def place_in_l1(function: Function, context: PassContext) -> None:
     """Choose each tensor's memory and each call's config by the cost model, and spill what does not fit."""
-    tuner, blocks = Tuner(context.chip), list(blocks_of(function.block))
+    tuner, blocks = Tuner(beside_semaphores(context.chip, function)), list(blocks_of(function.block))
     if len(blocks) > 1 and (crossing := next(filter(None, map(_in_l1_across_control_flow, blocks)), None)):
         why = f"every tensor stays in DRAM: {crossing.spec} holds L1 across a loop or a branch"
         context.notes.append(Note("spilled", why, function.block.terminator.source))

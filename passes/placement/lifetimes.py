@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ttc.dialects import ttcore, ttnn
 from ttc.dialects.kit import Argument, Block, Op, Tensor
 from ttc.dialects.kit.graph import captures
+from ttc.runtime.hardware.rules.collectives import SEMAPHORES
 from ttc.runtime.hardware.tensors import DRAM
 
 
@@ -54,10 +55,11 @@ def is_freeable(tensor: Tensor) -> bool:
 def find_storages(ops: Sequence[Op], calls: Collection[Op], views: Collection[Op]) -> dict[Tensor, Storage]:
     """The storage of each result of `calls`. One is movable if only such calls touch it, and none writes to it.
 
-    Loops and branches have L1 to themselves, so what lives across one is not movable either.
+    Loops and branches have L1 to themselves, so what lives across one is not movable either. Nor is what lives across
+    a call that leaves semaphores in L1: they must land at its top, or they would pin a hole for good.
     """
     storages: dict[Tensor, Storage] = {}
-    last_control_flow = -1
+    last_barrier = -1
     for position, op in enumerate(ops):
         is_call = op in calls
         for tensor in uses(op):
@@ -65,9 +67,11 @@ def find_storages(ops: Sequence[Op], calls: Collection[Op], views: Collection[Op
                 storage.end = position
                 storage.ops.append(op)
                 is_written = isinstance(op, ttnn.UpdateCache) and tensor is op.cache_tensor
-                storage.is_movable &= is_call and not is_written and storage.start > last_control_flow
+                storage.is_movable &= is_call and not is_written and storage.start > last_barrier
+        if op.name in SEMAPHORES:
+            last_barrier = position
         if has_control_flow(op):
-            last_control_flow = position
+            last_barrier = position
         elif op in views:
             if storage := storages.get(op.operands[0]):
                 storage.tensors.append(op.results[0])

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ttc.runtime.errors import CompileError, DeviceError
 from ttc.runtime.hardware import rules
 from ttc.runtime.hardware.allocator import Allocator
+from ttc.runtime.hardware.rules.collectives import semaphore_bytes
 from ttc.runtime.hardware.rules.registry import Scratch
 from ttc.runtime.hardware.targets import TILE, Chip, target_named
 from ttc.runtime.hardware.tensors import DRAM, TensorSpec, bank_bytes, round_up
@@ -83,6 +84,8 @@ class Planner:
     def preload(self, main: Region, donated: Collection[int]) -> None:
         """From the second call on, arguments and prepared weights are on the device before the first op."""
         ops = list(main.walk())
+        if semaphores := semaphore_bytes(ops, self.chip):
+            self.l1.allocate(semaphores)
         for op in ops:
             if op.name == "ttnn.conv2d":
                 self._weight_forms.update(rearranged_weights(op))

@@ -64,6 +64,9 @@ SIGNATURES: dict[str, Signature] = {
     "experimental.nlp_create_qkv_heads_decode": Signature("input_tensor"),
     "experimental.rotary_embedding_hf": Signature("input_tensor cos_cache sin_cache"),
     "experimental.paged_update_cache": Signature("cache_tensor input_tensor", ""),
+    **_alike("all_reduce experimental.all_to_all_async_generic", "input_tensor"),
+    **_alike("all_gather reduce_scatter mesh_partition", "input_tensor dim"),
+    "point_to_point": Signature("input_tensor sender_coord receiver_coord", ""),
     "generic_op": Signature("inputs", ""),  # through `generic.launch_kernel`, which describes the program to it
 }
 
@@ -132,6 +135,7 @@ def _operands(op: Operation) -> dict[str, Expression]:
 def _attributes(op: Operation) -> dict[str, Any]:
     """An activation is a field of its own in a binary, but ttnn wants it inside the config that computes it."""
     attributes = dict(op.attributes)
+    attributes.pop("group_size", None)  # ttnn reads it from the open mesh
     conv, program = (attributes.get(name, {}) for name in ("conv_config", "program_config"))
     if op.name == "ttnn.conv2d" and "activation" in attributes and isinstance(conv, Mapping):
         attributes["conv_config"] = {**conv, "activation": attributes.pop("activation")}

@@ -2,6 +2,7 @@
 
 from ttc.runtime.hardware.rules import (  # noqa: F401 (they register their rules)
     attention,
+    collectives,
     conv,
     elementwise,
     generic,

@@ -22,7 +22,7 @@ def shares_storage(op: Operation) -> bool:
         return False
     if op.name in _IDLE_WHEN_SAME:
         return op.inputs[0].spec == op.result
-    return op.name == "ttnn.experimental.paged_update_cache"
+    return op.name in ("ttnn.experimental.paged_update_cache", "ttnn.point_to_point")
 
 
 def overwritten(op: Operation) -> dict[int, int]:
