@@ -13,6 +13,17 @@ from jaxlib.mlir.dialects import sdy
 
 from ttc.runtime.hardware.mesh import Sharding
 
+SHARDING = "sdy.sharding"
+
+
+def marks_of(op: Any, name: str = SHARDING) -> list[Any]:
+    """A sharding attribute for each result."""
+    if name not in op.attributes:
+        return [None] * len(op.results)
+    mark = op.attributes[name]
+    is_list = str(mark).startswith("#sdy.sharding_per_value")
+    return list(sdy.TensorShardingPerValueAttr(mark).shardings) if is_list else [mark]
+
 
 @dataclass(frozen=True)
 class NamedMesh:

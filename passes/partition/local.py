@@ -14,13 +14,12 @@ from jaxlib.mlir.dialects import sdy
 
 from ttc.dialects.kit.attributes import spell
 from ttc.dialects.kit.locations import describe
-from ttc.passes.partition.axes import Axes
+from ttc.passes.partition.axes import SHARDING, Axes, marks_of
 from ttc.passes.partition.inlining import blocks_of, ops_in, replace, splice
 from ttc.passes.partition.rules import IDEMPOTENT, reducer
 from ttc.runtime.errors import CompileError
 from ttc.runtime.hardware.mesh import Sharding
 
-SHARDING = "sdy.sharding"
 _MOVES = ("all_gather", "all_slice", "all_to_all", "collective_permute", "reshard", "all_reduce", "reduce_scatter")
 _AXIS = re.compile(r'"(?:[^"\\]|\\.)*"(?::\(\d+\)\d+)?')
 _SIZES = {
@@ -33,15 +32,6 @@ _SIZES = {
 def shape_of(value: Any) -> tuple[int, ...]:
     """JAX holds a token as an empty vector."""
     return tuple(getattr(value.type, "shape", (0,)))
-
-
-def marks_of(op: Any, name: str = SHARDING) -> list[Any]:
-    """A sharding attribute for each result."""
-    if name not in op.attributes:
-        return [None] * len(op.results)
-    mark = op.attributes[name]
-    is_list = str(mark).startswith("#sdy.sharding_per_value")
-    return list(sdy.TensorShardingPerValueAttr(mark).shardings) if is_list else [mark]
 
 
 def require_even(shape: Sequence[int], sharding: Sharding, location: Any) -> None:
@@ -97,7 +87,7 @@ class Localizer:
                 self.run(block)
 
     def _manual(self, op: Any) -> None:
-        names = [name.value for name in sdy.ManualAxesAttr(op.attributes["manual_axes"])]
+        names = list(sdy.ManualAxesAttr(op.attributes["manual_axes"]))
         inner = Localizer(dataclasses.replace(self.axes, manual=(*self.axes.manual, *names)), self.shardings)
         (block,) = blocks_of(op)
         for argument, mark in zip(block.arguments, marks_of(op, "in_shardings")):

@@ -1,6 +1,5 @@
 """Runs Shardy on a module with sharding marks."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from jaxlib.mlir import ir
@@ -10,9 +9,10 @@ from ttc.dialects.kit.attributes import decode
 from ttc.dialects.kit.locations import describe
 from ttc.passes.legalize.entry import entry_function, functions_of
 from ttc.passes.legalize.groups import best_mesh, groups_used_by
-from ttc.passes.partition.axes import Axes, NamedMesh
+from ttc.passes.partition.axes import SHARDING, Axes, marks_of
 from ttc.passes.partition.inlining import blocks_of, inline_calls, ops_in, walk
-from ttc.passes.partition.local import SHARDING, Localizer, marks_of, require_even, shape_of
+from ttc.passes.partition.local import Localizer, require_even, shape_of
+from ttc.passes.partition.meshes import meshes_of, unify_meshes
 from ttc.passes.partition.rules import attach_rule
 from ttc.runtime.errors import CompileError
 from ttc.runtime.hardware.mesh import Partition
@@ -23,20 +23,16 @@ _RESHARD = "func.func(sdy-insert-explicit-reshards{enable-full-version=true}, sd
 _DROP_RULES = "func.func(sdy-drop-sharding-rules)"
 
 
-def _meshes(module: ir.Module) -> dict[str, NamedMesh]:
-    declared = (op for op in ops_in(module.body) if op.name == "sdy.mesh")
-    return {op.attributes["sym_name"].value: NamedMesh.read(op.attributes["mesh"]) for op in declared}
-
-
 def chips_asked_for(module: ir.Module) -> int:
     attributes = module.operation.attributes
     declared = decode(attributes["mhlo.num_partitions"]) if "mhlo.num_partitions" in attributes else 1
-    return max([declared, *(mesh.size for mesh in _meshes(module).values())])
+    return max([declared, *(mesh.size for mesh in meshes_of(module).values())])
 
 
 def inlined_entry(module: ir.Module) -> Any:
     entry = entry_function(module)
     inline_calls(entry, functions_of(module))
+    run_passes(module, "symbol-dce")
     return entry
 
 
@@ -47,15 +43,14 @@ def partition(module: ir.Module, target: Target) -> Partition:
         return Partition()
     require_chips(chips, target)
     entry = inlined_entry(module)
-    _import_marks(module)
-    axes = Axes(_meshes(module), chips)
-    _require_one_mesh(axes.meshes, chips)
+    unify_meshes(module, entry, chips)
+    axes = Axes(meshes_of(module), chips)
     for op in walk(entry):
         _prepare(op, axes)
     for argument, mark in zip(entry.arguments, _marks(entry, "arg_attrs")):
         require_even(shape_of(argument), axes.sharding(mark, len(shape_of(argument))), entry.location)
-    run_passes(module, f"symbol-dce, {_PROPAGATE}, {_RESHARD}, {_DROP_RULES}")
-    return _localize(entry_function(module), Axes(_meshes(module), chips))
+    run_passes(module, f"{_PROPAGATE}, {_RESHARD}, {_DROP_RULES}")
+    return _localize(entry_function(module), Axes(meshes_of(module), chips))
 
 
 def require_chips(chips: int, target: Target) -> None:
@@ -63,19 +58,6 @@ def require_chips(chips: int, target: Target) -> None:
         enough = sorted((other for other in TARGETS.values() if other.chips >= chips), key=lambda other: other.chips)
         remedy = f"Compile it for {enough[0].name}, or use a smaller mesh." if enough else "Use a smaller mesh."
         raise CompileError(f"the program's mesh has {chips} chips, but {target.name} has {target.chips}", remedy=remedy)
-
-
-def _import_marks(module: ir.Module) -> None:
-    """Meshes over the same chips become one."""
-    run_passes(module, "sdy-lift-inlined-meshes, xla-sdy-round-trip-dedup-meshes")
-
-
-def _require_one_mesh(meshes: Mapping[str, NamedMesh], chips: int) -> None:
-    """Shardy passes over an op whose tensors lie on meshes with different axes."""
-    kinds = {tuple(mesh.sizes.items()): mesh.size for mesh in meshes.values() if mesh.sizes}
-    if len(kinds) > 1 or set(kinds.values()) - {chips}:
-        listed = " and ".join(str(dict(kind)) for kind in kinds)
-        raise CompileError(f"cannot lay {listed} on one mesh of {chips} chips", remedy="Use one mesh in a program.")
 
 
 def _prepare(op: Any, axes: Axes) -> None:

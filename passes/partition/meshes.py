@@ -1,0 +1,81 @@
+"""Gives all meshes of a module the same axes, since Shardy passes over an op whose tensors lie on different ones."""
+
+import itertools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import sdy
+
+from ttc.dialects.context import run_passes
+from ttc.passes.partition.axes import SHARDING, NamedMesh, marks_of
+from ttc.passes.partition.inlining import ops_in, walk
+from ttc.runtime.errors import CompileError
+
+Renaming = Mapping[str, Sequence[str]]  # the finer axes that each axis consists of
+
+
+def _declarations(module: ir.Module) -> dict[str, Any]:
+    return {op.attributes["sym_name"].value: op for op in ops_in(module.body) if op.name == "sdy.mesh"}
+
+
+def meshes_of(module: ir.Module) -> dict[str, NamedMesh]:
+    return {name: NamedMesh.read(op.attributes["mesh"]) for name, op in _declarations(module).items()}
+
+
+def _bounds(mesh: NamedMesh) -> list[int]:
+    return list(itertools.accumulate(mesh.sizes.values(), operator.mul, initial=1))
+
+
+def unify_meshes(module: ir.Module, entry: Any, chips: int) -> None:
+    run_passes(module, "sdy-lift-inlined-meshes")
+    meshes = {name: mesh for name, mesh in meshes_of(module).items() if mesh.sizes}
+    cuts = sorted({bound for mesh in meshes.values() for bound in _bounds(mesh)})
+    if any(mesh.size != chips for mesh in meshes.values()) or any(b % a for a, b in itertools.pairwise(cuts)):
+        listed = " and ".join(str(mesh.sizes) for mesh in meshes.values())
+        raise CompileError(f"cannot lay {listed} on one mesh of {chips} chips", remedy="Use one mesh in a program.")
+    if len({tuple(mesh.sizes.items()) for mesh in meshes.values()}) < 2:
+        return
+    fine = [sdy.MeshAxisAttr.get(f"to_{end}", end // start) for start, end in itertools.pairwise(cuts)]
+    renamings = {}
+    for name, mesh in meshes.items():
+        _declarations(module)[name].attributes["mesh"] = sdy.MeshAttr.get(fine, list(mesh.order))
+        spans = zip(mesh.sizes, itertools.pairwise(_bounds(mesh)))
+        renamings[name] = {axis: [f"to_{cut}" for cut in cuts if start < cut <= end] for axis, (start, end) in spans}
+
+    def renaming(mark: Any) -> Renaming:
+        return renamings.get(sdy.TensorShardingAttr(mark).mesh_or_ref.value, {})
+
+    for op in walk(entry):
+        _rename_on(op, renaming)
+    for side in {"arg_attrs", "res_attrs"}.intersection(entry.attributes):
+        listed_marks = [{item.name: item.attr for item in given} for given in entry.attributes[side]]
+        for marks in (marks for marks in listed_marks if SHARDING in marks):
+            marks[SHARDING] = _renamed(marks[SHARDING], renaming(marks[SHARDING]))
+        entry.attributes[side] = ir.ArrayAttr.get([ir.DictAttr.get(marks) for marks in listed_marks])
+    run_passes(module, "sdy-lift-inlined-meshes")  # which also merges equal ones
+
+
+def _rename_on(op: Any, renaming: Callable[[Any], Renaming]) -> None:
+    if op.name == "sdy.manual_computation" and (marks := marks_of(op, "in_shardings") + marks_of(op, "out_shardings")):
+        names = [new for old in sdy.ManualAxesAttr(op.attributes["manual_axes"]) for new in renaming(marks[0])[old]]
+        op.attributes["manual_axes"] = sdy.ManualAxesAttr.get([ir.StringAttr.get(name) for name in names])
+    for name in {SHARDING, "in_shardings", "out_shardings"}.intersection(op.attributes):
+        op.attributes[name] = sdy.TensorShardingPerValueAttr.get([_renamed(m, renaming(m)) for m in marks_of(op, name)])
+    if op.name in ("sdy.sharding_constraint", "sdy.reshard"):
+        op.attributes["sharding"] = _renamed(op.attributes["sharding"], renaming(op.attributes["sharding"]))
+
+
+def _renamed(mark: Any, renaming: Renaming) -> Any:
+    def finer(axes: Sequence[Any]) -> list[Any]:
+        if any(sdy.AxisRefAttr(axis).sub_axis_info for axis in axes):
+            raise CompileError(f"{mark} names a part of an axis, beside another mesh", remedy="Use one mesh.")
+        return [sdy.AxisRefAttr.get(name) for axis in axes for name in renaming[sdy.AxisRefAttr(axis).name]]
+
+    mark = sdy.TensorShardingAttr(mark)
+    dimensions = map(sdy.DimensionShardingAttr, mark.dimension_shardings)
+    renamed = [sdy.DimensionShardingAttr.get(finer(dimension.axes), dimension.is_closed) for dimension in dimensions]
+    return sdy.TensorShardingAttr.get(
+        mark.mesh_or_ref, renamed, finer(mark.replicated_axes), finer(mark.unreduced_axes)
+    )
