@@ -1,7 +1,9 @@
 """Files of a Hugging Face model, from a folder or from the hub."""
 
+import json
 import os
 from pathlib import Path
+from typing import Any
 
 from ttc.runtime.errors import InputError
 
@@ -30,3 +32,23 @@ def fetch(source: str | os.PathLike[str], name: str) -> Path:
     if path := find(source, name):
         return path
     raise InputError(f"{source} has no {name}", remedy="Give a model in Hugging Face's format.")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return {**json.loads(path.read_bytes())}
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"cannot read {path} as JSON: {error}", remedy="Download or save it again.") from None
+
+
+def load_tokenizer(source: str | os.PathLike[str]) -> Any:
+    """From a tokenizer.json, a folder or the hub. It neither pads nor truncates."""
+    from tokenizers import Tokenizer
+
+    path = Path(source) if os.path.isfile(source) else fetch(source, "tokenizer.json")
+    settings = read_json(path) | {"padding": None, "truncation": None}
+    try:
+        tokenizer = Tokenizer.from_str(json.dumps(settings))
+    except Exception as error:  # the library raises nothing narrower
+        raise InputError(f"{path} is not a tokenizer: {error}", remedy="Give a tokenizer.json.") from None
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # a step that tokenizers 1.0 added

@@ -1,7 +1,6 @@
 """GPT-2 and Llama models from Hugging Face's config.json and safetensors."""
 
 import dataclasses
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -78,7 +77,7 @@ class Pretrained:
 
     def __init__(self, source: str | os.PathLike[str], **changes: Any) -> None:
         self._source, path = source, hub.fetch(source, "config.json")
-        settings = _read_json(path)
+        settings = hub.read_json(path)
         if (family := settings.get("model_type")) not in ("gpt2", "llama"):
             cause = f"the model's type is {family!r}"
             raise InputError(cause, location=str(path), remedy=choices(str(family), ("gpt2", "llama")))
@@ -113,7 +112,7 @@ class Pretrained:
     def _tensors(self) -> Iterator[tuple[str, np.ndarray]]:
         whole = hub.find(self._source, "model.safetensors")
         index = None if whole else hub.find(self._source, "model.safetensors.index.json")
-        shards = set(_read_json(index).get("weight_map", {}).values()) if index else {"model.safetensors"}
+        shards = set(hub.read_json(index).get("weight_map", {}).values()) if index else {"model.safetensors"}
         for shard in sorted(shards):
             path = whole or hub.fetch(self._source, Path(shard).name)
             try:
@@ -133,13 +132,6 @@ class Pretrained:
                 piece = piece.T
             prefix = "" if index is None else f"blocks.{index}."
             yield f"{prefix}{name}.{leaf if part == 'weight' else part}", np.ascontiguousarray(piece)
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return {**json.loads(path.read_bytes())}
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"cannot read {path}: {error}", remedy="Download or save it again.") from None
 
 
 def _rope_settings(settings: dict[str, Any]) -> dict[str, Any]:

@@ -66,7 +66,9 @@ class Checkpoints:
 
     def read(self, step: int) -> Snapshot:
         with self._reading(step):
-            arrays = dict(self._manager.restore(step, args=ocp.args.Composite(state=ocp.args.StandardRestore()))["state"])
+            arrays = dict(
+                self._manager.restore(step, args=ocp.args.Composite(state=ocp.args.StandardRestore()))["state"]
+            )
             return Snapshot(step, arrays.pop("parameters"), arrays)
 
     def remove_all(self) -> None:

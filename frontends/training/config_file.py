@@ -55,7 +55,9 @@ def _read_yaml(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         remedy = "Indent with spaces, put a space after each colon, and quote text that holds a colon."
-        raise InputError(f"not YAML: {error.problem}", location=_place(path, error.problem_mark), remedy=remedy) from None
+        raise InputError(
+            f"not YAML: {error.problem}", location=_place(path, error.problem_mark), remedy=remedy
+        ) from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         cause = f"not YAML: {str(error).splitlines()[0]}"
         raise InputError(cause, location=str(path), remedy="Save the config as UTF-8 text.") from None
@@ -144,7 +146,9 @@ def _explain(fault: Mapping[str, Any]) -> tuple[str, str, str]:
         return key, f"'{key}' cannot be {value}", choices(str(fault["input"]), known)
     if kind == "model_type":
         return key, f"'{key}' is a section, and cannot be {value}", f"Its keys are: {', '.join(_keys_of(key))}."
-    remedy = re.sub(r"^\w+ should", "It should", fault["msg"]).replace("a valid ", "a ").replace("a integer", "an integer")
+    remedy = (
+        re.sub(r"^\w+ should", "It should", fault["msg"]).replace("a valid ", "a ").replace("a integer", "an integer")
+    )
     return key, f"'{key}' cannot be {'empty' if fault['input'] is None else value}", f"{remedy}."
 
 

@@ -101,7 +101,9 @@ class TextData(Dataset):
         tokenizer = config.data.tokenizer or config.model.name or "characters"
         self.vocabulary: Vocabulary = Characters(text) if tokenizer == "characters" else HuggingFaceTokenizer(tokenizer)
         self.tokens = self.vocabulary.encode(text)
-        self.digest = hashlib.sha256(self.vocabulary.decode(range(self.vocabulary.size)).encode() + self.tokens.data).hexdigest()
+        self.digest = hashlib.sha256(
+            self.vocabulary.decode(range(self.vocabulary.size)).encode() + self.tokens.data
+        ).hexdigest()
         self._end = len(self.tokens) - int(len(self.tokens) * config.validation.fraction)
         self._require_a_window(self._end, "training", "")
         if config.validation.fraction:

@@ -27,7 +27,9 @@ class Display:
         where = "the CPU" if device.platform == "cpu" else device.target
         if mesh.size > 1:
             where += f" ({' × '.join(f'{axis} {size}' for axis, size in mesh.shape.items())})"
-        self.say(f"{trainer.parameter_count:,} parameters, {dataset.examples:,} examples, {dataset.steps:,} steps on {where}")
+        self.say(
+            f"{trainer.parameter_count:,} parameters, {dataset.examples:,} examples, {dataset.steps:,} steps on {where}"
+        )
         with self._console.status("Compiling the step"):
             program = trainer.program
         if device.platform != "cpu":

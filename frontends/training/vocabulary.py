@@ -1,12 +1,11 @@
 """Text to tokens and back."""
 
-import os
 from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
 
-from ttc.frontends.nn.hub import fetch
+from ttc.frontends.nn.hub import load_tokenizer
 from ttc.runtime.errors import InputError
 
 
@@ -48,19 +47,11 @@ class HuggingFaceTokenizer:
     """From a tokenizer.json, a folder that has one, or a model on the hub."""
 
     def __init__(self, source: str) -> None:
-        from tokenizers import Tokenizer
-
-        self._source = source
-        path = source if os.path.isfile(source) else fetch(source, "tokenizer.json")
-        try:
-            self._tokenizer = Tokenizer.from_file(str(path)).compile()
-        except Exception as error:  # the library raises nothing narrower
-            raise InputError(f"{path} is not a tokenizer: {error}", remedy="Give a tokenizer.json.") from None
+        self._source, self._tokenizer = source, load_tokenizer(source)
         self.size = max(self._tokenizer.get_vocab().values()) + 1
 
     def encode(self, text: str) -> np.ndarray:
-        encoding = self._tokenizer.encode(text, add_special_tokens=False, padding=None, truncation=None)
-        return np.array(encoding.ids, np.int32)
+        return np.array(self._tokenizer.encode(text, add_special_tokens=False).ids, np.int32)
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(list(tokens), skip_special_tokens=False)
