@@ -18,9 +18,8 @@ from ttc.runtime.errors import CompileError
 from ttc.runtime.hardware.mesh import Partition
 from ttc.runtime.hardware.targets import TARGETS, Target
 
-_PROPAGATE = "sdy-propagation-pipeline{keep-sharding-rules=true}"
+_PROPAGATE = "sdy-propagation-pipeline"
 _RESHARD = "func.func(sdy-insert-explicit-reshards{enable-full-version=true}, sdy-reshard-to-collectives)"
-_DROP_RULES = "func.func(sdy-drop-sharding-rules)"
 
 
 def chips_asked_for(module: ir.Module) -> int:
@@ -49,8 +48,12 @@ def partition(module: ir.Module, target: Target) -> Partition:
         _prepare(op, axes)
     for argument, mark in zip(entry.arguments, _marks(entry, "arg_attrs")):
         require_even(shape_of(argument), axes.sharding(mark, len(shape_of(argument))), entry.location)
-    run_passes(module, f"{_PROPAGATE}, {_RESHARD}, {_DROP_RULES}")
-    return _localize(entry_function(module), Axes(meshes_of(module), chips))
+    run_passes(module, _PROPAGATE)
+    entry = entry_function(module)
+    for op in walk(entry):  # propagation has dropped them
+        attach_rule(op)
+    run_passes(module, _RESHARD)
+    return _localize(entry, Axes(meshes_of(module), chips))
 
 
 def require_chips(chips: int, target: Target) -> None:
