@@ -1,7 +1,7 @@
 """`ttc.compile`."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -11,8 +11,9 @@ from jax import export
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
 from ttc.frontends.exported import source_of
-from ttc.frontends.files import Model, decode_model, read_model
+from ttc.frontends.files import Model, decode_request, read_model
 from ttc.frontends.pjrt import PLATFORM
+from ttc.frontends.request import Request
 from ttc.runtime.api import CompiledProgram
 from ttc.runtime.errors import InputError
 from ttc.runtime.program import Program
@@ -40,28 +41,49 @@ def compile(
 ) -> CompiledProgram:
     """Compile a JAX function for arguments like the examples, which may be `jax.ShapeDtypeStruct`s.
 
-    `model` may also be StableHLO (text, bytecode, a path, or what `jax.jit(f).lower` or `jax.export` gives); examples
-    then only fix its dynamic shapes. The options are those of docs/options.md.
+    `model` may also be StableHLO (text, bytecode, a path, or what `jax.jit(f).lower` or `jax.export` gives), or the
+    path of a .pt2 or ONNX file; examples then only fix its dynamic shapes. Those two files also take `shapes` by input,
+    `dims` by name, and a `dtype`. The other options are those of docs/options.md.
     """
-    resolved = Options.resolve(options)
+    source, resolved, lowered = read_arguments(model, example_args, options)
+    program = compile_source(source.source, resolved, name=source.name, shapes=source.shapes)
+    return CompiledFunction(program, lowered) if lowered else CompiledProgram(program)
+
+
+def read_arguments(
+    model: Any, example_args: Sequence[Any], options: Mapping[str, Any]
+) -> tuple[Model, Options, jax.stages.Lowered | None]:
+    """What `compile` is given: the model's source, the compiler's options and, of a function, its lowering."""
+    about_model = {name: options[name] for name in ("shapes", "dims", "dtype") if options.get(name) is not None}
+    resolved = Options.resolve(
+        {name: value for name, value in options.items() if name not in ("shapes", "dims", "dtype")}
+    )
+    if "dtype" in about_model:
+        dtype = about_model["dtype"]  # a name, or a type of NumPy, JAX or PyTorch
+        about_model["dtype"] = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
     if callable(model):
+        Request(**about_model).shapes_in_turn()
         jax.default_backend()  # finds the plugin, and with it the lowerings for its platform
         lowered = jax.jit(model, keep_unused=True).trace(*example_args).lower(lowering_platforms=(PLATFORM,))
-        return CompiledFunction(compile_source(lowered.as_text(debug_info=True), resolved), lowered)
-    shapes = [np.shape(leaf) for leaf in jax.tree.leaves(example_args)] if example_args else None
-    source = _source(model, shapes)
-    return CompiledProgram(compile_source(source.source, resolved, name=source.name, shapes=shapes))
+        return Model("", lowered.as_text(debug_info=True)), resolved, lowered
+    if example_args and "shapes" in about_model:
+        raise InputError("give examples or shapes, not both")
+    if example_args:
+        about_model["shapes"] = [tuple(np.shape(leaf)) for leaf in jax.tree.leaves(example_args)]
+    return _source(model, Request(**about_model)), resolved, None
 
 
-def _source(model: Any, shapes: list[tuple[int, ...]] | None) -> Model:
-    if isinstance(model, export.Exported):
-        return Model("<export>", source_of(model, shapes))
-    if isinstance(model, jax.stages.Lowered):
-        return Model("<lowered>", model.as_text(debug_info=True))
+def _source(model: Any, request: Request) -> Model:
     if isinstance(model, bytes | bytearray):
-        return decode_model(bytes(model), "<bytes>", shapes)
+        return decode_request(bytes(model), "<bytes>", request)
     if isinstance(model, os.PathLike) or (isinstance(model, str) and "{" not in model and model):
-        return read_model(os.fspath(model), shapes)
+        return read_model(os.fspath(model), request.shapes, dims=request.dims, dtype=request.dtype)
+    shapes = request.shapes_in_turn()
+    if isinstance(model, export.Exported):
+        return Model("<export>", source_of(model, shapes), shapes)
+    if isinstance(model, jax.stages.Lowered):
+        return Model("<lowered>", model.as_text(debug_info=True), shapes)
     if isinstance(model, str) or hasattr(model, "operation"):
-        return Model("<text>", str(model))
-    raise InputError(f"cannot compile a {type(model).__name__}", remedy="Give a JAX function, or StableHLO.")
+        return Model("<text>", str(model), shapes)
+    remedy = "Give a JAX function, StableHLO, or the path of a .pt2 or ONNX file."
+    raise InputError(f"cannot compile a {type(model).__name__}", remedy=remedy)

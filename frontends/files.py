@@ -3,44 +3,86 @@
 import codecs
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ttc.dialects.context import BYTECODE_MAGIC
+from ttc.frontends.request import Request
 from ttc.runtime.binary.envelope import IDENTIFIER
-from ttc.runtime.errors import InputError
+from ttc.runtime.errors import InputError, TtcError
+from ttc.runtime.extras import needs_extra
 from ttc.runtime.hardware.tensors import Shape
+
+_ZIP_MAGIC = b"PK\x03\x04"
+_LFS_POINTER = b"version https://git-lfs"
 
 
 @dataclass(frozen=True)
 class Model:
     name: str
     source: str | bytes  # MLIR text or bytecode
+    shapes: Sequence[Shape] | None = None  # of its inputs, where the compiler has yet to fix them
 
     def is_same_file(self, path: str) -> bool:
         return os.path.exists(path) and os.path.exists(self.name) and os.path.samefile(path, self.name)
 
 
-def read_model(path: str, shapes: Sequence[Shape] | None = None) -> Model:
-    name = "<stdin>" if path == "-" else path
+def read_model(
+    path: str,
+    shapes: Sequence[Shape] | Mapping[str, Shape] | None = None,
+    *,
+    dims: Mapping[str, int] | None = None,
+    dtype: str | None = None,
+) -> Model:
+    request = Request(shapes, dims or {}, dtype)
     try:
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-    return decode_model(data, name, shapes)
+    return decode_request(data, "<stdin>", request) if path == "-" else decode_request(data, path, request, Path(path))
 
 
 def decode_model(data: bytes, name: str, shapes: Sequence[Shape] | None) -> Model:
+    return decode_request(data, name, Request(shapes))
+
+
+def decode_request(data: bytes, name: str, request: Request, path: Path | None = None) -> Model:
+    """`path` is the file that the data came from, beside which an ONNX model may keep its weights."""
+    suffix = path.suffix.lower() if path else ""
+    try:
+        if data.startswith(_LFS_POINTER):
+            raise InputError("this is a Git LFS pointer, not the model itself", remedy="Run `git lfs pull`.")
+        if data[4:8] == IDENTIFIER:
+            raise InputError("this is a compiled binary already", remedy="Give it to `ttc run`.")
+        if data.startswith(_ZIP_MAGIC) or suffix == ".pt2":
+            with needs_extra("torch"):
+                from ttc.frontends.pt2.program import read_pt2
+            return Model(name, read_pt2(data, request))
+        if _is_onnx(data) or suffix == ".onnx":
+            with needs_extra("onnx"):
+                from ttc.frontends.onnx.model import read_onnx
+            return Model(name, read_onnx(data, name, path, request))
+        shapes = request.shapes_in_turn()
+        return Model(name, _stablehlo(data, name, shapes), shapes)
+    except TtcError as error:
+        error.location = error.location or name
+        raise
+
+
+def _is_onnx(data: bytes) -> bool:
+    """It opens with its version, which protobuf writes as the byte 8 and a small number."""
+    return data[:1] == b"\x08" and b"\x01" <= data[1:2] < b"\x40"
+
+
+def _stablehlo(data: bytes, name: str, shapes: Sequence[Shape] | None) -> str | bytes:
     if data.startswith(BYTECODE_MAGIC):
-        return Model(name, data)
-    if data[4:8] == IDENTIFIER:
-        raise InputError("this is a compiled binary already", location=name, remedy="Give it to `ttc run`.")
+        return data
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     if is_utf16 or b"\0" not in data[:64]:
-        return Model(name, data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace"))
+        return data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
     if BYTECODE_MAGIC not in data:
-        raise InputError("this is not StableHLO text or bytecode, a jax.export artifact or TTIR", location=name)
+        raise InputError("this is not StableHLO text or bytecode, a jax.export artifact, TTIR, a .pt2 file or ONNX")
     from ttc.frontends.exported import read_exported
 
-    return Model(name, read_exported(data, name, shapes))
+    return read_exported(data, name, shapes)

@@ -13,6 +13,7 @@ from ttc.runtime.errors import InputError
 from ttc.runtime.executor import Executable, check_input_count
 from ttc.runtime.hardware.targets import target_named
 from ttc.runtime.hardware.tensors import TensorSpec
+from ttc.runtime.naming import in_order, input_label
 from ttc.runtime.program import Program
 from ttc.runtime.report import report
 
@@ -36,15 +37,15 @@ def as_input(array: np.ndarray, wanted: TensorSpec, label: str) -> np.ndarray:
 
 
 class CompiledProgram:
-    """Call it on arrays. It gives one NumPy array, or a tuple of them where the program has several results."""
+    """Call it on arrays, in turn or by name. It gives one NumPy array, or a tuple where there are several results."""
 
     def __init__(self, program: Program, device: str | None = None) -> None:
         self._program, self._device = program, device
         self._executable: Executable | None = None
         self._kept: dict[int, tuple[weakref.ref[Any], Buffer]] = {}
 
-    def __call__(self, *inputs: Any) -> Any:
-        results = self._run(inputs)
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        results = self._run(in_order(self._program, inputs, named))
         return results[0] if len(results) == 1 else tuple(results)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -66,7 +67,7 @@ class CompiledProgram:
         array = np.asarray(value)
         if (kept := self._kept.get(index)) and kept[0]() is value and _is_immutable(value):
             return kept[1]
-        buffer = Buffer.from_host(as_input(array, self._program.inputs[index], f"input {index}"))
+        buffer = Buffer.from_host(as_input(array, self._program.inputs[index], input_label(self._program, index)))
         self._kept.pop(index, None)
         if _is_immutable(value):
             self._kept[index] = weakref.ref(value), buffer

@@ -13,7 +13,8 @@ def describe(location: ir.Location) -> str:
     """`file:line:col` of the innermost frame outside any library, or "" where the location names no file."""
     first = ""
     for frame in _frames(location):
-        text = f"{frame.filename}:{frame.start_line}:{frame.start_col}"
+        # Line 0 is for what has no lines, such as a node of an ONNX model.
+        text = f"{frame.filename}:{frame.start_line}:{frame.start_col}" if frame.start_line else frame.filename
         if not any(folder in frame.filename for folder in _LIBRARY_FOLDERS):
             return text
         first = first or text

@@ -1,0 +1,50 @@
+"""Gives the StableHLO of an imported model the entry function that its binary should have."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from jaxlib.mlir import ir
+
+# These read their second operand as positions, so its values do not reach the result.
+_INDEXING = ("stablehlo.gather", "stablehlo.scatter", "stablehlo.dynamic_gather")
+
+
+def finish(module: ir.Module, names: Sequence[str]) -> bytes:
+    """As bytecode, with named inputs. Use it inside the module's context."""
+    main: Any = ir.SymbolTable(module.operation)["main"]
+    block = main.regions[0].blocks[0]
+    for argument in block.arguments:
+        if str(argument.type.element_type) == "i64" and not _reaches_a_result(argument):
+            _take_as_int32(argument, block)
+    results = [value.type for value in block.operations[len(block.operations) - 1].operands]
+    main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get([x.type for x in block.arguments], results))
+    main.attributes["arg_attrs"] = ir.ArrayAttr.get(
+        [ir.DictAttr.get({"ttir.name": ir.StringAttr.get(name)}) for name in names]
+    )
+    stream = io.BytesIO()
+    module.operation.write_bytecode(stream)
+    return stream.getvalue()
+
+
+def _reaches_a_result(argument: Any) -> bool:
+    pending, seen = [argument], set()
+    while pending:
+        for use in pending.pop().uses:
+            user = use.owner.operation
+            if user.name.endswith(".return"):
+                return True
+            if user.name not in _INDEXING or use.operand_number != 1:
+                wide = {x for x in user.results if str(getattr(x.type, "element_type", "")) == "i64"}
+                pending += wide - seen
+                seen |= wide
+    return False
+
+
+def _take_as_int32(argument: Any, block: Any) -> None:
+    """Token ids and masks come as int64, which the chip lacks. A call refuses values that int32 cannot hold."""
+    wide, location = argument.type, block.owner.location
+    with ir.InsertionPoint.at_block_begin(block):
+        widened = ir.Operation.create("stablehlo.convert", [wide], [argument], loc=location)
+    argument.replace_all_uses_except(widened.result, widened)
+    argument.set_type(ir.RankedTensorType.get(wide.shape, ir.IntegerType.get_signless(32), loc=location))

@@ -1,0 +1,93 @@
+"""From the bytes of an ONNX file to StableHLO."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import onnx
+from google.protobuf.message import DecodeError
+from jaxlib.mlir import ir
+
+from ttc.frontends.entry import finish
+from ttc.frontends.onnx.graph import SCOPE, Walker, opsets_of
+from ttc.frontends.onnx.precision import Precision
+from ttc.frontends.onnx.tensors import element_type
+from ttc.frontends.request import OpenShape, Request
+from ttc.runtime.errors import InputError
+
+
+def parse_model(data: bytes) -> onnx.ModelProto:
+    try:
+        model = onnx.ModelProto.FromString(data)
+    except DecodeError:
+        model = None
+    if model is None or not model.graph.output or not model.opset_import:
+        raise InputError("this is no ONNX model, or only part of one", remedy="Export or download it again.")
+    if (opset := opsets_of(model).get("", 1)) > onnx.defs.onnx_opset_version():
+        raise InputError(
+            f"the model has opset {opset}, and onnx {onnx.__version__} ends at {onnx.defs.onnx_opset_version()}",
+            remedy="Export it for an older opset, or run: pip install --upgrade onnx",
+        )
+    return model
+
+
+def inputs_of(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """Old files list their weights among the inputs too."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    inputs = [entry for entry in model.graph.input if entry.name not in weights]
+    for entry in inputs:
+        if not entry.type.HasField("tensor_type"):
+            raise InputError(f"input '{entry.name}' is no tensor", remedy="Export the model with tensors as inputs.")
+    return inputs
+
+
+def declared_shape(entry: onnx.ValueInfoProto) -> OpenShape | None:
+    """An open dimension has a name, or nothing, or from PaddlePaddle -1."""
+    tensor = entry.type.tensor_type
+    if not tensor.HasField("shape"):
+        return None
+    return tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param.strip("?") or None
+        for dim in tensor.shape.dim
+    )
+
+
+def read_onnx(data: bytes, name: str, path: Path | None, request: Request) -> bytes:
+    model = parse_model(data)
+    inputs, precision = inputs_of(model), Precision(request.dtype)
+    shapes = request.fix({entry.name: declared_shape(entry) for entry in inputs})
+    functions = {(function.domain, function.name, function.overload): function for function in model.functions}
+    walker = Walker(name, path, functions, opsets_of(model), precision)
+
+    def main(*arrays: jax.Array) -> list[jax.Array]:
+        results = walker.run_graph(model.graph, {}, *arrays)
+        return [precision.operand(precision.of_node([x]), x) for x in jax.tree.leaves(results)]
+
+    arguments = [
+        jax.ShapeDtypeStruct(shapes[entry.name], precision.of_input(element_type(entry.type.tensor_type.elem_type)))
+        for entry in inputs
+    ]
+    with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        # As for a TPU, JAX keeps whole the ops that it would expand for a CPU.
+        lowered = jax.jit(main, keep_unused=True).trace(*arguments).lower(lowering_platforms=("tpu",))
+    module: Any = lowered.compiler_ir()
+    with module.context:
+        _locate_by_node(module, walker.labels)
+        module.operation.attributes["sym_name"] = ir.StringAttr.get(Path(name).stem)
+        return finish(module, [entry.name for entry in inputs])
+
+
+def _locate_by_node(module: ir.Module, labels: Sequence[str]) -> None:
+    """JAX's locations are lines of the translations. An op in one of JAX's functions gets the location of the call."""
+
+    def locate(op: Any) -> Any:
+        location = op.location
+        while isinstance(location, ir.NameLoc) and SCOPE not in location.name_str:
+            location = location.child_loc
+        numbers = re.findall(rf"{SCOPE}(\d+)", getattr(location, "name_str", ""))
+        op.location = ir.Location.file(labels[int(numbers[-1])], 0, 0) if numbers else ir.Location.unknown()
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(locate)

@@ -1,0 +1,16 @@
+"""One function for each ONNX op, or family of ops. An op that ONNX defines by others needs none."""
+
+from ttc.frontends.onnx.ops import (  # noqa: F401  (each registers its ops)
+    constants,
+    control,
+    elementwise,
+    indexing,
+    layers,
+    microsoft,
+    movement,
+    quantised,
+    recurrent,
+    reductions,
+    sampling,
+    windows,
+)
