@@ -4,16 +4,22 @@ from ttc.compiler.script.bundle import Bundle
 from ttc.compiler.script.statements import Script
 from ttc.compiler.script.text import INDENT, call_lines, comment, literal
 from ttc.runtime.devices.ttnn.refusals import VERSION
+from ttc.runtime.hardware.mesh import Sharding
 from ttc.runtime.hardware.targets import target_named
 from ttc.runtime.program import Program
 
 _SUPPORT = "ttc.runtime.devices.ttnn.script_support"
-_OWN_NAMES = ("INPUTS", "prepare", "forward", "device", "inputs", "weights", "done", "branch")
+_OWN_NAMES = ("INPUTS", "INPUT_SHARDINGS", "prepare", "forward", "device", "inputs", "weights", "done", "branch")
 
 
 def write_python(program: Program) -> str:
-    target, script = target_named(program.target), Script(program.main)
+    target, script = target_named(program.target), Script(program.main, on_mesh=program.mesh.size > 1)
     results = script.forward.write(program.main)
+    splitting = []
+    if script.on_mesh:
+        splitting = [f"{INDENT}inputs = [{script.helper('split')}(x, *cut) for x, cut in zip(inputs, INPUT_SHARDINGS)]"]
+        joining = script.helper("join")
+        results = [f"{joining}({name}, {_cut(cut)[1:-1]})" for name, cut in zip(results, program.output_shardings)]
     support = Bundle(script.kernels, _OWN_NAMES)
     for helper in ("run_script", *sorted(script.helpers)):
         support.add(_SUPPORT, helper)
@@ -27,19 +33,24 @@ Without a card, `eval "$(ttc devices --mock-env {target.name})"` first makes it 
 
 from __future__ import annotations
 '''
-    opening = f"l1_small_size={target.chip.l1_small_bytes}"
+    opening = f"l1_small_size={target.chip.l1_small_bytes}" + f", mesh={literal(program.mesh.shape)}" * script.on_mesh
     parts = [
         "\n".join([header, *sorted(imports, key=lambda line: (line.startswith("from"), line)), "", *_inputs(program)]),
         "\n".join(script.configs),
         _function(
             "prepare(device, inputs)",
             "The work on weights and constants, which need not be repeated for each call.",
-            [f"{INDENT}weights = types.SimpleNamespace()", *script.prepare.lines, f"{INDENT}return weights"],
+            [
+                f"{INDENT}weights = types.SimpleNamespace()",
+                *splitting,
+                *script.prepare.lines,
+                f"{INDENT}return weights",
+            ],
         ),
         _function(
             "forward(device, inputs, weights)",
             "One call. ttnn frees a tensor when its last name is deleted.",
-            script.forward.lines + call_lines("return [", results, INDENT, "]"),
+            splitting + script.forward.lines + call_lines("return [", results, INDENT, "]"),
         ),
         comment("The rest is support: moving tensors, host ops in NumPy, and the command line."),
         *support.definitions,
@@ -54,7 +65,19 @@ def _inputs(program: Program) -> list[str]:
     for index, spec in enumerate(program.inputs):
         name = program.input_names[index] if index < len(program.input_names) else ""
         lines.append(f"{INDENT}{literal((spec.dtype, tuple(spec.shape)))},  {comment(f'{index} {name}'.strip())}")
+    if program.mesh.size > 1:
+        lines += [
+            "]",
+            comment(
+                f"For each, its blocks along each dimension, and the block on each chip of the {program.mesh} mesh."
+            ),
+        ]
+        lines += ["INPUT_SHARDINGS = [", *(f"{INDENT}{_cut(sharding)}," for sharding in program.input_shardings)]
     return [*lines, "]"]
+
+
+def _cut(sharding: Sharding) -> str:
+    return literal((tuple(sharding.splits), tuple(sharding.blocks)))
 
 
 def _function(signature: str, docstring: str, lines: list[str]) -> str:

@@ -1,39 +1,47 @@
 """What a program does and needs: the figures of `ttc inspect`."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ttc.runtime.binary import FORMAT_VERSION
 from ttc.runtime.hardware.costs import estimate_program
+from ttc.runtime.hardware.mesh import Sharding
 from ttc.runtime.hardware.plan import plan_memory
 from ttc.runtime.hardware.tensors import TensorSpec
-from ttc.runtime.program import Program
+from ttc.runtime.program import Program, Value
 
 
 def _counts(names: Iterable[str]) -> dict[str, int]:
     return dict(Counter(names).most_common())
 
 
-def _described(spec: TensorSpec) -> dict[str, Any]:
-    return {"shape": list(spec.shape), "dtype": spec.dtype}
+def _described(wholes: Sequence[TensorSpec], parts: Sequence[Value], cuts: Sequence[Sharding]) -> list[dict[str, Any]]:
+    described: list[dict[str, Any]] = [{"shape": list(spec.shape), "dtype": spec.dtype} for spec in wholes]
+    for facts, part, cut in zip(described, parts, cuts):
+        facts["sharding"] = {"splits": list(cut.splits), "blocks": list(cut.blocks), "part": list(part.spec.shape)}
+    return described
 
 
 def report(program: Program) -> dict[str, Any]:
+    """On a mesh, the counts and figures are one chip's, but for `link_bytes`."""
     steady = list(program.main.walk())
     prepared = [op.name for load in steady if load.name == "ttcore.load_cached" for op in load.regions[0].operations]
     cost, memory = estimate_program(program), plan_memory(program)
+    inputs = _described(program.inputs, program.main.arguments, program.input_shardings)
     names = program.input_names or [""] * len(program.inputs)
     return {
         "format_version": FORMAT_VERSION,
         "name": program.name,
         "target": program.target,
+        "mesh": list(program.mesh.shape),
+        "chips": program.mesh.size,
         "options": dict(program.options),
         "inputs": [
-            {"name": name, **_described(spec), "donated": index in program.donated}
-            for index, (name, spec) in enumerate(zip(names, program.inputs))
+            {"name": name, **facts, "donated": index in program.donated}
+            for index, (name, facts) in enumerate(zip(names, inputs))
         ],
-        "outputs": [_described(spec) for spec in program.outputs],
+        "outputs": _described(program.outputs, program.main.results, program.output_shardings),
         "ops": _counts(op.name for op in steady if op.name.startswith("ttnn.") and op.name != "ttnn.deallocate"),
         "prepare_ops": _counts(prepared),
         "host_ops": _counts(op.attributes.get("target", op.name) for op in steady if op.name.startswith("ttir.")),
@@ -41,6 +49,8 @@ def report(program: Program) -> dict[str, Any]:
         "spilled": [
             {"reason": note.text, "location": note.location} for note in program.notes if note.kind == "spilled"
         ],
+        "sharded": [note.text for note in program.notes if note.kind == "sharded"],
+        "link_bytes": cost.link_bytes,
         "dram_bytes": cost.dram_bytes,
         "peak_l1_bytes": memory.peak_l1_bytes,
         "peak_dram_bytes": memory.peak_dram_bytes,

@@ -7,11 +7,11 @@ import shlex
 from typing import Any
 
 from ttc.runtime.devices import default_device_name, find_card
-from ttc.runtime.devices.cards import find_ttsim, list_cards
+from ttc.runtime.devices.cards import find_system, find_ttsim, list_cards
 from ttc.runtime.devices.ttnn.mock import find_ttnn, script_environment
 from ttc.runtime.hardware.targets import TARGETS, Target, target_named
 
-_HEADINGS = ("device", "kind", "target", "arch", "chips", "grid", "L1 a core", "DRAM a chip", "clock", "where")
+_HEADINGS = ("device", "kind", "target", "arch", "chips", "mesh", "grid", "L1 a core", "DRAM a chip", "clock", "where")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +46,10 @@ def run(arguments: argparse.Namespace) -> int:
 def _devices() -> list[dict[str, Any]]:
     ttsim, library = find_ttsim(), find_ttnn()
     found = [_describe("ttnn", "ttsim", ttsim.target, str(ttsim.path))] if ttsim else []
-    found += [_describe("ttnn", "card", card.target, str(card.path)) for card in list_cards()]
+    cards = list_cards()
+    if system := find_system(cards):
+        found.append(_describe("ttnn", "system", system, f"{len(cards)} device files"))
+    found += [_describe("ttnn", "card", card.target, str(card.path)) for card in cards]
     found += [_describe("sim", "simulated", target, "") for target in TARGETS.values()]
     found += [_describe("mock", "no values", target, library) for target in TARGETS.values() if library]
     name, card = default_device_name(), find_card()
@@ -63,6 +66,7 @@ def _describe(device: str, kind: str, target: Target, where: str) -> dict[str, A
         "target": target.name,
         "arch": chip.arch,
         "chips": target.chips,
+        "mesh": list(target.mesh),
         "grid": list(chip.grid),
         "l1_bytes": chip.l1_bytes,
         "dram_bytes": chip.dram_bytes,
@@ -75,7 +79,7 @@ def _row(device: dict[str, Any]) -> tuple[str, ...]:
     return (
         device["device"] + ("*" if device["default"] else ""),
         *(str(device[key]) for key in ("kind", "target", "arch", "chips")),
-        "x".join(map(str, device["grid"])),
+        *("x".join(map(str, device[key])) for key in ("mesh", "grid")),
         f"{device['l1_bytes'] / 2**10:.0f} KiB",
         f"{device['dram_bytes'] / 2**30:.0f} GiB",
         f"{device['clock_ghz']:.2f} GHz",

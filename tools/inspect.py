@@ -33,15 +33,24 @@ def _section(title: str, total: int, rows: list[str], limit: int | None = None) 
         yield f"  ... and {len(rows) - limit} more"
 
 
+def _tensor(facts: dict[str, Any]) -> str:
+    words = [f"{facts['dtype']}{facts['shape']}", facts.get("name", ""), "(donated)" * facts.get("donated", False)]
+    if cut := facts.get("sharding"):
+        words.append(
+            f"split {'x'.join(map(str, cut['splits']))}: {cut['part']} a chip" if any(cut["blocks"]) else "replicated"
+        )
+    return " ".join(filter(None, words))
+
+
 def _lines(facts: dict[str, Any]) -> Iterator[str]:
     chip = target_named(facts["target"]).chip
     level = facts["options"].get("optimization_level")
     yield f"{facts['name']} for {facts['target']} at -O{level}, format version {facts['format_version']}"
+    if facts["chips"] > 1:
+        yield "mesh: {}x{} chips; ops, memory, DRAM traffic and time are those of one chip".format(*facts["mesh"])
+    yield from (f"sharding: {choice}" for choice in facts["sharded"])
     for side in ("inputs", "outputs"):
-        rows = [
-            f"{t['dtype']}{t['shape']} {t.get('name', '')}{' (donated)' * t.get('donated', False)}".rstrip()
-            for t in facts[side]
-        ]
+        rows = [_tensor(tensor) for tensor in facts[side]]
         yield from _section(side, len(rows), rows, MAX_LISTED)
     for title, key in (
         ("ops a call", "ops"),
@@ -57,6 +66,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     yield f"peak L1 a core: {_size(facts['peak_l1_bytes'])} of {_size(chip.l1_usable_bytes)}"
     yield f"peak DRAM: {_size(facts['peak_dram_bytes'])} of {_size(chip.dram_bytes)}"
     yield f"DRAM traffic a call: {_size(facts['dram_bytes'])}"
+    if facts["chips"] > 1:
+        yield f"Ethernet traffic a call, over all links: {_size(facts['link_bytes'])}"
     yield f"estimated time a call: {facts['estimated_us']:.1f} us (roofline {facts['bound_us']:.1f} us)"
 
 

@@ -22,7 +22,9 @@ from ttc.runtime.program import Operation, Region, Value
 
 _MOST_NESTED_LOOPS = 20  # Python's limit
 _LARGEST_LISTED_CONSTANT = 16
+_HELPERS_WITH_PARTS = ("upload", "stage", "download", "on_host")
 _CONFIG_NAMES = {
+    "MeshCoordinate": "CHIP",
     "MemoryConfig": "SHARDS",
     "WormholeComputeKernelConfig": "COMPUTE",
     "Conv2dConfig": "CONV",
@@ -37,7 +39,8 @@ _CONFIG_NAMES = {
 class Script:
     """What the two functions share."""
 
-    def __init__(self, main: Region) -> None:
+    def __init__(self, main: Region, *, on_mesh: bool = False) -> None:
+        self.on_mesh = on_mesh
         self.names = {value.id: f"inputs[{index}]" for index, value in enumerate(main.arguments)}
         self.configs: list[str] = []
         self.constants: list[str] = []
@@ -52,6 +55,7 @@ class Script:
         return f"{stem}{self._counts[stem]}"
 
     def helper(self, name: str) -> str:
+        name = f"{name}_parts" if self.on_mesh and name in _HELPERS_WITH_PARTS else name
         self.helpers.add(name)
         return name
 
@@ -181,6 +185,8 @@ class Body:
         if call.path == "generic_op":
             function = self._script.helper("launch_kernel")
             arguments[-1] = f"sources={self._script.kernel(call.keywords['sources'])}"
+        elif call.path == "point_to_point":
+            function = self._script.helper(call.path)
         self._assign(", ".join(results), function, arguments)
 
     def _host_op(self, op: Operation) -> None:
@@ -206,6 +212,7 @@ class Body:
         form = [spec.shape, configs.dtype(spec.dtype), configs.layout(spec.layout)]
         place = [] if spec.memory == STAGED else [OpenDevice(), configs.memory_config(spec.memory)]
         function = self._script.helper("upload" if place else "stage")
+        place = place or [OpenDevice()] * self._script.on_mesh
         self._assign(target, function, [array, *map(self._script.source, form + place)])
 
     def _upload(self, op: Operation) -> None:

@@ -6,13 +6,14 @@ import threading
 from ttc.runtime.devices.cards import find_card
 from ttc.runtime.devices.device import Device
 from ttc.runtime.errors import InputError, choices
+from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
 from ttc.runtime.hardware.targets import Target
 
 __all__ = ["DEVICE_NAMES", "Device", "default_device_name", "find_card", "open_device"]
 
 DEVICE_NAMES = ("sim", "mock", "ttnn")
 
-_opened: dict[tuple[str, Target], Device] = {}
+_opened: dict[tuple[str, Target, Mesh], Device] = {}
 _opening = threading.Lock()
 
 
@@ -21,28 +22,35 @@ def default_device_name() -> str:
     return os.environ.get("TTC_DEVICE") or ("ttnn" if find_card() else "sim")
 
 
-def open_device(target: Target, name: str | None = None) -> Device:
-    """The process's one device of this name and target."""
+def open_device(target: Target, name: str | None = None, mesh: Mesh = ONE_CHIP) -> Device:
+    """The process's one device of this name for these chips of the target."""
     name = name or default_device_name()
     if name not in DEVICE_NAMES:
         raise InputError(f"unknown device '{name}'", remedy=choices(name, DEVICE_NAMES))
+    if len(set(mesh.chips)) != mesh.shape[0] * mesh.shape[1] or not all(0 <= c < target.chips for c in mesh.chips):
+        raise InputError(
+            f"a {mesh} mesh of chips {list(mesh.chips)} does not fit {target.name}, which has {target.chips}",
+            remedy="Use a smaller mesh, or a target with more chips.",
+        )
     with _opening:
-        if (name, target) not in _opened:
-            _opened[name, target] = _create(name, target)
-        return _opened[name, target]
+        if (name, target, mesh) not in _opened:
+            _opened[name, target, mesh] = _create(name, target, mesh)
+        return _opened[name, target, mesh]
 
 
-def _create(name: str, target: Target) -> Device:
+def _create(name: str, target: Target, mesh: Mesh) -> Device:
     if name == "sim":
-        from ttc.runtime.devices.sim import Simulator
+        from ttc.runtime.devices.sim import simulate
 
-        return Simulator(target)
+        return simulate(target, mesh)
     if name == "mock":
         from ttc.runtime.devices.ttnn.mock import MockDevice
 
-        return MockDevice(target)
+        return MockDevice(target, mesh)
     from ttc.runtime.devices.ttnn.card import CardDevice
 
-    # ttnn opens a card once; a binary for another chip is refused when it is bound to the device.
-    opened = [device for device in _opened.values() if device.name == name]
-    return opened[0] if opened else CardDevice(target)
+    # ttnn opens the chips once; a binary for another chip is refused when it is bound to the device.
+    opened = next((device for device in _opened.values() if isinstance(device, CardDevice)), None)
+    if opened is None:
+        return CardDevice(target, mesh)
+    return CardDevice(target if target.chip == opened.target.chip else opened.target, mesh, opened.system)

@@ -1,5 +1,17 @@
-"""The simulator: values from NumPy in the device's formats, under the device's allocator."""
+import functools
 
+from ttc.runtime.devices.device import Device
+from ttc.runtime.devices.sim.memory import SystemMemory
+from ttc.runtime.devices.sim.mesh import MeshSimulator
 from ttc.runtime.devices.sim.simulator import Simulator
+from ttc.runtime.hardware.mesh import Mesh
+from ttc.runtime.hardware.targets import Target
 
-__all__ = ["Simulator"]
+__all__ = ["MeshSimulator", "Simulator", "simulate"]
+
+_memory_of = functools.cache(SystemMemory)
+
+
+def simulate(target: Target, mesh: Mesh) -> Device:
+    """These chips of the process's one simulated system of this target."""
+    return (MeshSimulator if mesh.size > 1 else Simulator)(target, mesh, _memory_of(target))

@@ -2,82 +2,73 @@
 
 from __future__ import annotations
 
-import atexit
 import logging
 import os
-import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ttc.runtime.devices.cards import DEVICE_FOLDER, find_ttsim, list_cards
 from ttc.runtime.devices.device import Device, Handle, Kernel, MemoryStats
 from ttc.runtime.devices.ttnn.calls import translate
-from ttc.runtime.devices.ttnn.loading import open_library, package_folder
+from ttc.runtime.devices.ttnn.loading import package_folder
+from ttc.runtime.devices.ttnn.system import Held, HeldTensor, OpenSystem
 from ttc.runtime.errors import DeviceError, InputError
+from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
 from ttc.runtime.hardware.targets import Target
 from ttc.runtime.hardware.tensors import TensorSpec
 from ttc.runtime.logs import logger
-from ttc.runtime.program import Operation
+from ttc.runtime.program import Operation, Program
 
-
-class _Held:
-    """Something of ttnn's, let go at exit: JAX never frees its last arrays, and ttnn would list each as a leak."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def get(self) -> Any:
-        if self.value is None:
-            raise DeviceError("the device has been closed, as the process is ending")
-        return self.value
+if TYPE_CHECKING:
+    from ttc.runtime.devices.ttnn.library import Library
 
 
 class CardDevice(Device):
+    """All the devices of a process share one `OpenSystem`, which decides which chips their work runs on."""
+
     name = "ttnn"
     can_trace = True
 
-    def __init__(self, target: Target) -> None:
-        super().__init__(target)
-        self._caches_programs = _number("TT_RUNTIME_ENABLE_PROGRAM_CACHE", 1) != 0
-        trace_region_bytes = _number("TT_RUNTIME_TRACE_REGION_SIZE", 0)
-        package_folder()
-        _require_something_to_open(target)
-        self._held: weakref.WeakSet[_Held] = weakref.WeakSet()
-        self._library = self._hold(open_library(target, trace_region_bytes))
-        atexit.register(self._close)
-        if not self._caches_programs:
-            self._library.get().device.disable_and_clear_program_cache()
-        logger.info("ttc: opened %s through ttnn", target.name)
+    def __init__(self, target: Target, mesh: Mesh = ONE_CHIP, system: OpenSystem | None = None) -> None:
+        super().__init__(target, mesh)
+        if system is None:
+            caches_programs = _number("TT_RUNTIME_ENABLE_PROGRAM_CACHE", 1) != 0
+            trace_region_bytes = _number("TT_RUNTIME_TRACE_REGION_SIZE", 0)
+            package_folder()
+            _require_something_to_open(target)
+            system = OpenSystem(target, mesh.shape, trace_region_bytes, caches_programs=caches_programs)
+        self.system, self.lock = system, system.lock
 
-    def _hold(self, value: Any) -> _Held:
-        self._held.add(held := _Held(value))
-        return held
+    def _hold(self, tensor: Handle) -> HeldTensor:
+        return HeldTensor(self.system, self.mesh.shape, tensor)
 
-    def _on_held(self, kernel: Kernel) -> Kernel:
-        held = self._hold(kernel)
+    def _on_held(self, make: Callable[[Library], Kernel]) -> Kernel:
+        held = Held(self.system, self.mesh.shape, make)
+        held.get()
         return lambda *handles: [self._hold(result) for result in held.get()(*(handle.get() for handle in handles))]
 
-    def _close(self) -> None:
+    def begin(self, program: Program) -> None:
+        self.system.library(self.mesh.shape)
+
+    def upload(self, array: np.ndarray, spec: TensorSpec) -> HeldTensor:
+        if self.mesh.size > 1 and not array.strides[0]:
+            array = array[0, ...]
         with self.lock:
-            library = self._library.get()
-            for held in list(self._held):
-                held.value = None
-            library.close()
+            return self._hold(self.system.library(self.mesh.shape).upload(array, spec))
 
-    def upload(self, array: np.ndarray, spec: TensorSpec) -> _Held:
-        return self._hold(self._library.get().upload(array, spec))
-
-    def download(self, handle: _Held) -> np.ndarray:
-        return self._library.get().download(handle.get())
+    def download(self, handle: HeldTensor) -> np.ndarray:
+        library, tensor = self.system.library(), handle.readable()
+        return library.download_parts(tensor) if self.mesh.size > 1 else library.download(tensor)
 
     def bind(self, op: Operation) -> Kernel:
-        kernel = self._on_held(self._library.get().bind(translate(op), [value.spec for value in op.results]))
+        call, results = translate(op), [value.spec for value in op.results]
+        kernel = self._on_held(lambda library: library.bind(call, results))
         if not logger.isEnabledFor(logging.DEBUG):
             return kernel
 
-        def logged(*handles: _Held) -> Sequence[_Held]:
+        def logged(*handles: HeldTensor) -> Sequence[HeldTensor]:
             """ttsim ends the process on what it does not model; the op at fault is then among the last two lines."""
             logger.debug("ttc: %s(%s) %s", op.name, ", ".join(str(value.spec) for value in op.inputs), op.location)
             return kernel(*handles)
@@ -85,8 +76,8 @@ class CardDevice(Device):
         return logged
 
     def traced(self, body: Kernel, read_only: int, name: str) -> Kernel:
-        if not self._caches_programs or _is_mock_cluster():  # where recording would crash ttnn
-            why = "the cluster is a mock" if self._caches_programs else "TT_RUNTIME_ENABLE_PROGRAM_CACHE is 0"
+        if not self.system.caches_programs or _is_mock_cluster():  # where recording would crash ttnn
+            why = "the cluster is a mock" if self.system.caches_programs else "TT_RUNTIME_ENABLE_PROGRAM_CACHE is 0"
             logger.warning("ttc: %s runs untraced: %s", name, why)
             return body
         from ttc.runtime.devices.ttnn.traces import Tracer  # it imports ttnn
@@ -94,14 +85,14 @@ class CardDevice(Device):
         def on_tensors(*tensors: Handle) -> list[Handle]:
             return [result.get() for result in body(*map(self._hold, tensors))]
 
-        return self._on_held(Tracer(self._library.get(), on_tensors, read_only, name))
+        return self._on_held(lambda library: Tracer(library, on_tensors, read_only, name))
 
-    def storage_id(self, handle: _Held) -> object:
-        return self._library.get().storage_id(handle.get())
+    def storage_id(self, handle: HeldTensor) -> object:
+        return self.system.library(self.mesh.shape).storage_id(handle.get())
 
     def memory_stats(self) -> MemoryStats:
         with self.lock:
-            return self._library.get().memory_stats()
+            return self.system.library().memory_stats()
 
 
 def _number(variable: str, default: int) -> int:

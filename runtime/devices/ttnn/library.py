@@ -1,9 +1,9 @@
-"""One chip, opened through ttnn in this process. Imported only by `loading.open_library`."""
+"""One chip or a mesh, opened through ttnn in this process. Imported only by `loading.open_library`."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ import ttnn
 
 from ttc.runtime import dtypes
 from ttc.runtime.devices.device import Handle, Kernel, MemoryStats
-from ttc.runtime.devices.ttnn import configs, graphs, transfers
+from ttc.runtime.devices.ttnn import configs, graphs, opening, transfers
 from ttc.runtime.devices.ttnn.calls import STAGED_OPERANDS
 from ttc.runtime.devices.ttnn.expressions import Call, Expression, Input, Name, OpenDevice
 from ttc.runtime.devices.ttnn.generic import launch_kernel
 from ttc.runtime.devices.ttnn.refusals import reported
 from ttc.runtime.devices.ttnn.results import check_result
+from ttc.runtime.devices.ttnn.sending import point_to_point
 from ttc.runtime.devices.ttnn.usage import L1Use
 from ttc.runtime.errors import DeviceError
 from ttc.runtime.hardware.targets import Target
@@ -26,11 +27,12 @@ from ttc.runtime.hardware.tensors import STAGED, TensorSpec
 class Library:
     """A handle is a `ttnn.Tensor`, which frees its memory itself, or what `transfers.staged` gives."""
 
-    def __init__(self, target: Target, trace_region_bytes: int) -> None:
+    def __init__(self, target: Target, trace_region_bytes: int, shape: tuple[int, int] = (1, 1)) -> None:
         with reported("ttnn cannot open the device", "Check it with `tt-smi`, or run with TTC_DEVICE=sim."):
-            self.device = ttnn.open_device(
-                device_id=0, l1_small_size=target.chip.l1_small_bytes, trace_region_size=trace_region_bytes
+            self._opened = opening.open_chips(
+                shape, l1_small_size=target.chip.l1_small_bytes, trace_region_size=trace_region_bytes
             )
+        self.device, self.shape = self._opened[0], shape
         self._peak_dram_bytes = 0
         self.retired_traces: list[Any] = []  # a finalizer may run during another recording, so it only notes the id
         try:
@@ -50,7 +52,7 @@ class Library:
             )
 
     def close(self) -> None:
-        ttnn.close_device(self.device)
+        opening.close_chips(self._opened)
 
     def release_retired_traces(self) -> None:
         while self.retired_traces:
@@ -74,8 +76,14 @@ class Library:
         return self.evaluate([configs.dtype(spec.dtype), configs.layout(spec.layout)])
 
     def upload(self, array: np.ndarray, spec: TensorSpec) -> Handle:
+        """Every chip gets `array`; or its own part, where that has one more dimension than the spec."""
         with reported(f"ttnn cannot put {spec} on the device"):
-            tensor = transfers.host_tensor(array, *self._form(spec))
+            if array.ndim > len(spec.shape):
+                tensor = transfers.mesh_tensor(
+                    [array[at, ...] for at in range(len(array))], *self._form(spec), self.device
+                )
+            else:
+                tensor = transfers.host_tensor(array, *self._form(spec))
             if spec.memory == STAGED:
                 return transfers.staged(tensor)
             return ttnn.to_device(tensor, self.device, self.evaluate(configs.memory_config(spec.memory)))
@@ -89,8 +97,28 @@ class Library:
             return ttnn.allocate_tensor_on_device(ttnn.Shape(spec.shape), *self._form(spec), self.device, memory)
 
     def download(self, handle: Handle) -> np.ndarray:
+        """What the first chip holds."""
         with reported("ttnn cannot read a tensor from the device"):
-            return transfers.to_numpy(handle)
+            return transfers.to_numpy(ttnn.get_device_tensors(handle)[0])
+
+    def download_parts(self, handle: Handle) -> np.ndarray:
+        with reported("ttnn cannot read a tensor from the device"):
+            return np.stack(transfers.parts_to_numpy(handle))
+
+    def put_aside(self, handle: Handle, *, is_replicated: bool) -> tuple[Handle, Callable[[Library], Handle]]:
+        """A copy on the host, and what brings it back to a device that is opened later."""
+        if isinstance(handle, dict):
+            handle.clear()  # the forms that conv2d made of it on the device
+            return handle, lambda library: handle
+        with reported("ttnn cannot read a tensor from the device"):
+            on_host, memory = ttnn.from_device(handle), handle.memory_config()
+            on_host = ttnn.get_device_tensors(on_host)[0] if is_replicated else on_host
+
+        def bring_back(library: Library) -> Handle:
+            with reported("ttnn cannot put a tensor back on the device"):
+                return ttnn.to_device(on_host, library.device, memory)
+
+        return on_host, bring_back
 
     def bind(self, call: Call, results: Sequence[TensorSpec]) -> Kernel:
         return _BoundCall(self, call, results)
@@ -126,6 +154,8 @@ class _BoundCall:
             self._function = launch_kernel if call.path == "generic_op" else library.evaluate(Name(call.path))
             self._arguments = library.evaluate(call.arguments)
             self._keywords = {name: library.evaluate(value) for name, value in call.keywords.items()}
+        if call.path == "point_to_point":
+            self._function = point_to_point
         self._staged = [call.keywords.get(name) for name in STAGED_OPERANDS] if call.path == "conv2d" else []
         # Equal calls share their prepared weights, so that these do not pile up with each new executable.
         self._use = repr((call, specs)) if self._staged else ""

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # ttnn logs each refusal to standard output before it raises it, and its inspector listens on a port.
 QUIET = {"TT_LOGGER_LEVEL": "off", "TT_METAL_INSPECTOR": "0", "TT_METAL_INSPECTOR_RPC": "0"}
+# Names the description of all of a mock target's chips. ttnn's own variable names that of one chip.
+MOCK_SYSTEM = "TTC_MOCK_SYSTEM"
 
 
 def cache_folder() -> Path:
@@ -31,7 +33,7 @@ def package_folder() -> Path:
     return Path(spec.origin).parent
 
 
-def open_library(target: Target, trace_region_bytes: int = 0) -> Library:
+def open_library(target: Target, trace_region_bytes: int = 0, shape: tuple[int, int] = (1, 1)) -> Library:
     package_folder()
     # ttnn would otherwise leave a folder of logs in the working directory.
     for name, value in {**QUIET, "TT_METAL_LOGS_PATH": str(cache_folder() / "logs")}.items():
@@ -41,4 +43,4 @@ def open_library(target: Target, trace_region_bytes: int = 0) -> Library:
         from ttc.runtime.devices.ttnn.library import Library
     except (ImportError, OSError, RuntimeError) as error:
         raise DeviceError(f"the ttnn library cannot be loaded: {error}", remedy=HOW_TO_INSTALL) from None
-    return Library(target, trace_region_bytes)
+    return Library(target, trace_region_bytes, shape)

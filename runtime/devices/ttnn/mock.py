@@ -16,6 +16,7 @@ from ttc.runtime.devices.ttnn.calls import translate
 from ttc.runtime.devices.ttnn.mock_process import MockProcess
 from ttc.runtime.devices.ttnn.usage import L1Usage
 from ttc.runtime.errors import DeviceError
+from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
 from ttc.runtime.hardware.targets import Target
 from ttc.runtime.hardware.tensors import TensorSpec
 from ttc.runtime.program import Operation, Program
@@ -33,13 +34,13 @@ class _Tensor:
 
 
 class MockDevice(Device):
-    """One process serves every program. After a crash the next call starts another."""
+    """One process serves every program of this mesh. After a crash the next call starts another."""
 
     name = "mock"
     has_values = False
 
-    def __init__(self, target: Target) -> None:
-        super().__init__(target)
+    def __init__(self, target: Target, mesh: Mesh = ONE_CHIP) -> None:
+        super().__init__(target, mesh)
         self._numbers = itertools.count()
         self._usage: L1Usage | None = None
         self._last_program: Callable[[], Program | None] = lambda: None
@@ -48,7 +49,7 @@ class MockDevice(Device):
     def _start(self) -> MockProcess:
         process = MockProcess()
         try:
-            process.ask("opening", "open", self.target)
+            process.ask("opening", "open", self.target, self.mesh.shape)
         except BaseException:
             process.close()
             raise
@@ -77,7 +78,8 @@ class MockDevice(Device):
         tensor.process = process
 
     def download(self, handle: _Tensor) -> np.ndarray:
-        return np.broadcast_to(np.zeros((), dtypes.carrier(handle.spec.dtype)), handle.spec.shape)
+        chips = (self.mesh.size,) if self.mesh.size > 1 else ()
+        return np.broadcast_to(np.zeros((), dtypes.carrier(handle.spec.dtype)), (*chips, *handle.spec.shape))
 
     def bind(self, op: Operation) -> Kernel:
         call = translate(op)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ttc.runtime.devices.ttnn.clusters import describe_cluster
-from ttc.runtime.devices.ttnn.loading import QUIET, cache_folder, package_folder
+from ttc.runtime.devices.ttnn.loading import MOCK_SYSTEM, QUIET, cache_folder, package_folder
 from ttc.runtime.errors import DeviceError
 from ttc.runtime.hardware.targets import Target
 
@@ -23,7 +23,9 @@ _LINKED_FOLDERS = ("tt_metal", "ttnn", "runtime/hw")
 def mock_environment(target: Target) -> dict[str, str]:
     """Builds the runtime root in the user's cache, unless it is there already."""
     package = package_folder()
-    files = {_COMPILER: _compiler_script(), "cluster.yaml": json.dumps(describe_cluster(target), indent=2)}
+    files = {_COMPILER: _compiler_script(), "cluster.yaml": _cluster_text(Target(target.name, target.chip))}
+    if target.chips > 1:
+        files["system.yaml"] = _cluster_text(target)
     identity = repr((package, (package / "__init__.py").stat().st_mtime_ns, files))
     root = cache_folder() / "mock" / hashlib.sha256(identity.encode()).hexdigest()[:16]
     try:
@@ -34,13 +36,19 @@ def mock_environment(target: Target) -> dict[str, str]:
             f"cannot write the mock device's files to {root.parent}: {error.strerror}",
             remedy="Set XDG_CACHE_HOME to a folder that you can write to.",
         ) from None
-    return QUIET | {
+    return {
+        **QUIET,
+        MOCK_SYSTEM: str(root / "system.yaml") if target.chips > 1 else "",
         "TT_METAL_MOCK_CLUSTER_DESC_PATH": str(root / "cluster.yaml"),
         "TT_METAL_RUNTIME_ROOT": str(root),
         "TT_METAL_CACHE": str(root / "kernels"),  # a card must never find these stand-ins in its own cache
         "TT_METAL_LOGS_PATH": str(root / "logs"),
         "OMPI_MCA_btl": "self",  # or MPI listens on a port
     }
+
+
+def _cluster_text(target: Target) -> str:
+    return json.dumps(describe_cluster(target), indent=2)
 
 
 def _build(root: Path, package: Path, files: dict[str, str]) -> None:

@@ -36,11 +36,11 @@ class Server:
         return str(package_folder())
 
     def environment(self, target: Target) -> dict[str, str]:
-        return mock_environment(Target(target.name, target.chip))
+        return mock_environment(target)
 
-    def open(self, target: Target) -> None:
-        os.environ.update(self.environment(target))
-        self.library = open_library(target)
+    def open(self, target: Target, shape: tuple[int, int]) -> None:
+        os.environ.update(self.environment(target if shape != (1, 1) else Target(target.name, target.chip)))
+        self.library = open_library(target, shape=shape)
 
     def forget_programs(self) -> None:
         self.library.device.clear_program_cache()

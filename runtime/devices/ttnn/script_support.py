@@ -13,7 +13,8 @@ import numpy as np
 import ttnn
 
 from ttc.runtime import dtypes
-from ttc.runtime.devices.ttnn import generic, transfers
+from ttc.runtime.devices.ttnn import generic, opening, sending, transfers
+from ttc.runtime.hardware.mesh import Sharding
 from ttc.runtime.hardware.tensors import Shape, TensorSpec
 from ttc.runtime.host import interpreter
 from ttc.runtime.program import Operation, Value
@@ -41,12 +42,56 @@ def download(tensor: Any, dtype: str, shape: Shape) -> np.ndarray:
     return dtypes.cast(values if HAS_VALUES else np.zeros_like(values), dtypes.numpy_dtype(dtype)).reshape(shape)
 
 
+class Parts(tuple[np.ndarray, ...]):
+    """An array for each chip of a mesh. A plain array stands for one that is the same on all."""
+
+
+def _part(value: Any, position: int) -> Any:
+    if isinstance(value, list):
+        return [_part(item, position) for item in value]
+    return value[position] if isinstance(value, Parts) else value
+
+
+def _mesh_tensor(array: Any, shape: Shape, dtype: Any, layout: Any, device: Any) -> Any:
+    if not isinstance(array, Parts):
+        return _host_tensor(array, shape, dtype, layout)
+    return ttnn.from_host_shards([_host_tensor(part, shape, dtype, layout) for part in array], device.shape)
+
+
+def upload_parts(array: Any, shape: Shape, dtype: Any, layout: Any, device: Any, memory_config: Any) -> Any:
+    return ttnn.to_device(_mesh_tensor(array, shape, dtype, layout, device), device, memory_config)
+
+
+def stage_parts(array: Any, shape: Shape, dtype: Any, layout: Any, device: Any) -> Any:
+    return transfers.staged(_mesh_tensor(array, shape, dtype, layout, device))
+
+
+def download_parts(tensor: Any, dtype: str, shape: Shape) -> Parts:
+    return Parts(download(part, dtype, shape) for part in ttnn.get_device_tensors(tensor))
+
+
+def split(whole: np.ndarray, splits: Shape, blocks: Shape) -> Any:
+    """An input as the chips hold it: cut `splits` times along each dimension, with one of the `blocks` on each."""
+    stack = Sharding(splits, blocks).split(whole)
+    return Parts(stack[position, ...] for position in range(len(blocks))) if any(blocks) else whole
+
+
+def join(value: Any, splits: Shape, blocks: Shape) -> np.ndarray:
+    return Sharding(splits, blocks).join(np.stack([_part(value, position) for position in range(len(blocks))]))
+
+
+def point_to_point(tensor: Any, sender: Any, receiver: Any, **keywords: Any) -> Any:
+    return sending.point_to_point(tensor, sender, receiver, **keywords)
+
+
 def launch_kernel(inputs: Sequence[Any], **description: Any) -> Any:
     return generic.launch_kernel(inputs, **description)
 
 
 def scalar(value: Any) -> int:
-    return int((transfers.to_numpy(value) if isinstance(value, ttnn.Tensor) else value).item())
+    """On a mesh, it is the same on every chip."""
+    is_tensor = isinstance(value, ttnn.Tensor)
+    return int((transfers.to_numpy(ttnn.get_device_tensors(value)[0]) if is_tensor else _part(value, 0)).item())
 
 
 def trips(count: int | None = None) -> Iterable[int]:
@@ -82,6 +127,18 @@ def on_host(name: str, results: Sequence[Form], operands: dict[str, Any], attrib
     return interpreter.run(op, arrays)
 
 
+def on_host_parts(
+    name: str, results: Sequence[Form], operands: dict[str, Any], attributes: dict[str, Any]
+) -> list[Any]:
+    """Once for each chip, unless all have the same operands."""
+    given = (item for value in operands.values() for item in (value if isinstance(value, list) else [value]))
+    chips = max((len(value) for value in given if isinstance(value, Parts)), default=0)
+    if not chips:
+        return on_host(name, results, operands, attributes)
+    each = ({key: _part(value, position) for key, value in operands.items()} for position in range(chips))
+    return [Parts(parts) for parts in zip(*(on_host(name, results, own, attributes) for own in each))]
+
+
 def _read_input(path: str, dtype: str, shape: Shape) -> np.ndarray:
     try:
         array, wanted = np.asarray(np.load(path)), dtypes.numpy_dtype(dtype)
@@ -100,8 +157,10 @@ def _random_input(random: np.random.Generator, dtype: str, shape: Shape) -> np.n
     return dtypes.cast(np.asarray(values), dtypes.numpy_dtype(dtype))
 
 
-def run_script(forms: Sequence[Form], prepare: Callable[..., Any], forward: Callable[..., Any], **opening: int) -> None:
-    parser = argparse.ArgumentParser(description="Runs the program once, on device 0.")
+def run_script(
+    forms: Sequence[Form], prepare: Callable[..., Any], forward: Callable[..., Any], **settings: Any
+) -> None:
+    parser = argparse.ArgumentParser(description="Runs the program once.")
     parser.add_argument("inputs", nargs="*", metavar="IN.npy", help="one for each input; without any, random values")
     parser.add_argument("-o", "--output", metavar="OUT.npz", help="where to save the results")
     arguments = parser.parse_args()
@@ -111,11 +170,12 @@ def run_script(forms: Sequence[Form], prepare: Callable[..., Any], forward: Call
     inputs = [_read_input(path, *form) for path, form in zip(arguments.inputs, forms)]
     inputs = inputs or [_random_input(random, *form) for form in forms]
 
-    device = ttnn.open_device(device_id=0, **opening)
+    shape = settings.pop("mesh", None)
+    devices = opening.open_chips(shape, **settings) if shape else [ttnn.open_device(device_id=0, **settings)]
     try:
-        outputs = forward(device, inputs, prepare(device, inputs))
+        outputs = forward(devices[0], inputs, prepare(devices[0], inputs))
     finally:
-        ttnn.close_device(device)
+        opening.close_chips(devices)
     for index, output in enumerate(outputs):
         print(f"output {index}: {output.dtype}{list(output.shape)}")
     if arguments.output:  # .npz knows only NumPy's own types
