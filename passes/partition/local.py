@@ -80,11 +80,10 @@ class Localizer:
             op.attributes[name] = ir.DenseI64ArrayAttr.get([min(pair) for pair in sizes])
         if op.name == "stablehlo.custom_call" and not self.axes.manual:
             op.attributes["spmd.once"] = ir.BoolAttr.get(True)  # its operands are whole, and the same on every chip
-        if op.name in ("stablehlo.while", "stablehlo.case", "stablehlo.if"):
-            for block in blocks_of(op):
-                for argument, mark in zip(block.arguments, marks):
-                    self.cut(argument, mark)
-                self.run(block)
+        for block in blocks_of(op):
+            for index, argument in enumerate(block.arguments):
+                self.cut(argument, marks[index] if op.name == "stablehlo.while" else None)
+            self.run(block)
 
     def _manual(self, op: Any) -> None:
         names = list(sdy.ManualAxesAttr(op.attributes["manual_axes"]))

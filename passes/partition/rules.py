@@ -4,16 +4,20 @@ Shardy's own rules also split dimensions that need halos or offsets, and reducti
 to XLA. Here every such dimension is gathered first.
 """
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
+from ttc.dialects.context import run_passes
 from ttc.dialects.kit.attributes import decode
 from ttc.passes.legalize.reader import LANEWISE
 
 RESULT = -1  # the last of an op's tensors
+_RULE = "sdy.sharding_rule"
+_FACTOR = re.compile(r"[i-z](?:_\d+)?")
 _SHARDYS_OWN = {
     f"stablehlo.{name}"
     for name in (
@@ -182,13 +186,23 @@ _RULES: dict[str, Callable[[Any], list[Factor]]] = {
 }
 
 
-def attach_rule(op: Any) -> None:
-    name = op.name
-    is_pointwise = name in LANEWISE and name not in _NAMED_CALLS
-    if is_pointwise or name in _SHARDYS_OWN or not name.startswith("stablehlo.") or not any(_shapes(op)):
-        return
-    factors = _RULES.get(name.removeprefix("stablehlo."), lambda op: [])(op)
-    op.attributes["sdy.sharding_rule"] = ir.Attribute.parse(_spell(factors, _shapes(op), len(op.operands)))
+def attach_rules(module: ir.Module, ops: Iterable[Any]) -> None:
+    run_passes(module, "func.func(sdy-populate-op-sharding-rules)")
+    for op in ops:
+        name = op.name
+        is_pointwise = name in LANEWISE and name not in _NAMED_CALLS
+        if name == "stablehlo.reshape" and _RULE in op.attributes:
+            op.attributes[_RULE] = ir.Attribute.parse(_with_own_factors_whole(str(op.attributes[_RULE])))
+        elif not is_pointwise and name not in _SHARDYS_OWN and name.startswith("stablehlo.") and any(_shapes(op)):
+            factors = _RULES.get(name.removeprefix("stablehlo."), lambda op: [])(op)
+            op.attributes[_RULE] = ir.Attribute.parse(_spell(factors, _shapes(op), len(op.operands)))
+
+
+def _with_own_factors_whole(rule: str) -> str:
+    """From 4x12 to 3x16, no split of the operand is a split of the result."""
+    operand, result = (set(_FACTOR.findall(side)) for side in re.findall(r"\(\[(.*?)\]\)", rule))
+    own = sorted(operand ^ result, key=lambda name: (len(name), name))
+    return f"{rule[:-1]} need_replication={{{', '.join(own)}}}>" if own and "need_replication" not in rule else rule
 
 
 def _spell(factors: Sequence[Factor], shapes: Sequence[Sequence[int]], operands: int) -> str:

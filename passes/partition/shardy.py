@@ -13,7 +13,7 @@ from ttc.passes.partition.axes import SHARDING, Axes, marks_of
 from ttc.passes.partition.inlining import blocks_of, inline_calls, ops_in, walk
 from ttc.passes.partition.local import Localizer, require_even, shape_of
 from ttc.passes.partition.meshes import meshes_of, unify_meshes
-from ttc.passes.partition.rules import attach_rule
+from ttc.passes.partition.rules import attach_rules
 from ttc.runtime.errors import CompileError
 from ttc.runtime.hardware.mesh import Partition
 from ttc.runtime.hardware.targets import TARGETS, Target
@@ -48,10 +48,10 @@ def partition(module: ir.Module, target: Target) -> Partition:
         _prepare(op, axes)
     for argument, mark in zip(entry.arguments, _marks(entry, "arg_attrs")):
         require_even(shape_of(argument), axes.sharding(mark, len(shape_of(argument))), entry.location)
+    attach_rules(module, walk(entry))
     run_passes(module, _PROPAGATE)
     entry = entry_function(module)
-    for op in walk(entry):  # propagation has dropped them
-        attach_rule(op)
+    attach_rules(module, walk(entry))  # propagation has dropped them
     run_passes(module, _RESHARD)
     return _localize(entry, Axes(meshes_of(module), chips))
 
@@ -71,7 +71,6 @@ def _prepare(op: Any, axes: Axes) -> None:
         del op.attributes[SHARDING]  # a callback's, which names one chip: all get its result
     if op.name in ("stablehlo.tuple", "stablehlo.get_tuple_element"):
         raise CompileError("tuples cannot be split among chips", location=describe(op.location), remedy="Flatten them.")
-    attach_rule(op)
 
 
 def _marks(entry: Any, side: str) -> list[Any]:
