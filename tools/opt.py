@@ -1,13 +1,15 @@
 """Run passes on MLIR text, in the order of their flags, and print the result. Made for lit tests."""
 
 import argparse
+import contextlib
 import re
 import sys
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator
 
-from ttc.compiler.options import Options
+from ttc.compiler.failures import Compilation, compiling
 from ttc.compiler.pipeline import LEGALIZE, PASSES, pass_context
-from ttc.dialects.context import mlir_context, parse
+from ttc.dialects.context import parse
 from ttc.dialects.kit import Module
 from ttc.frontends.files import read_model
 from ttc.passes.legalize import legalize_module
@@ -23,7 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split-input-file", action="store_true", help="treat the parts between `// -----` alone")
     parser.add_argument("--verify-diagnostics", action="store_true", help="expect `// expected-error @+1 {{text}}`")
     parser.add_argument("--print-locations", action="store_true")
+    parser.add_argument("--print-ir-after-all", action="store_true", help="print the IR after each pass, to stderr")
+    parser.add_argument("--timing", action="store_true", help="print the time of each pass, to stderr")
     group = parser.add_argument_group("passes, in the pipeline's order")
+    group.add_argument("--pipeline", action="store_true", help="every pass that `ttc compile` runs at this level")
     for name in (LEGALIZE, *(step.name for step in PASSES)):
         group.add_argument(f"--{name}", dest="passes", action="append_const", const=name, default=[])
 
@@ -36,15 +41,36 @@ def _parts(text: str) -> Iterator[str]:
         lines += part.count("\n")
 
 
-def _transform(source: str | bytes, name: str, passes: Sequence[str], options: Options, locations: bool) -> str:
-    by_name, context = {step.name: step for step in PASSES}, pass_context(options)
-    with mlir_context():
-        parsed = parse(source, name)
-        module = legalize_module(parsed) if LEGALIZE in passes else Module.adopt(parsed)
-        for step in (by_name[name] for name in passes if name != LEGALIZE):
-            for function in module.functions:
-                step.run(function, context)
-        return module.text(locations=locations)
+def _transform(compilation: Compilation, arguments: argparse.Namespace, seconds: dict[str, float]) -> str:
+    by_name, context = {step.name: step for step in PASSES}, pass_context(compilation.options)
+
+    @contextlib.contextmanager
+    def stage(name: str) -> Iterator[None]:
+        compilation.stage, start = name, time.perf_counter()
+        yield
+        seconds[name] = seconds.get(name, 0) + time.perf_counter() - start
+        if arguments.print_ir_after_all and name in arguments.passes:
+            text = module.text(locations=arguments.print_locations)
+            print(f"// -----// IR Dump After {name} //----- //\n{text}", file=sys.stderr)
+
+    with compiling(compilation):
+        with stage("parse"):
+            parsed = parse(compilation.source, compilation.name)
+        with stage(LEGALIZE if LEGALIZE in arguments.passes else "parse"):
+            module = legalize_module(parsed) if LEGALIZE in arguments.passes else Module.adopt(parsed)
+        for step in (by_name[name] for name in arguments.passes if name != LEGALIZE):
+            with stage(step.name):
+                for function in module.functions:
+                    step.run(function, context)
+        with stage("print"):
+            return module.text(locations=arguments.print_locations)
+
+
+def _timing_report(seconds: dict[str, float]) -> str:
+    total = sum(seconds.values())
+    seconds = seconds | {"total": total}
+    rows = [f"{spent:10.4f} {spent / (total or 1):7.1%}  {name}" for name, spent in seconds.items()]
+    return "\n".join(["Execution time report", "   seconds   share  pass", *rows])
 
 
 def _mismatch(text: str, error: CompileError | None) -> str:
@@ -62,18 +88,22 @@ def run(arguments: argparse.Namespace) -> int:
     options, model = read_options(arguments), read_model(arguments.file)
     if isinstance(model.source, bytes) and (arguments.split_input_file or arguments.verify_diagnostics):
         raise InputError("only text can be split, or hold expected errors", location=model.name)
+    if arguments.pipeline and arguments.passes:
+        raise InputError("give --pipeline or single passes, not both")
+    if arguments.pipeline:
+        arguments.passes = [LEGALIZE, *(step.name for step in PASSES if step.level <= options.optimization_level)]
     parts = _parts(str(model.source)) if arguments.split_input_file else [model.source]
-    failed = False
+    failed, seconds = False, dict[str, float]()
     for index, part in enumerate(parts):
         error = None
+        compilation = Compilation(part, model.name, options, passes=arguments.passes)
         try:
-            print(
-                "// -----\n" * bool(index)
-                + _transform(part, model.name, arguments.passes, options, arguments.print_locations)
-            )
+            print("// -----\n" * bool(index) + _transform(compilation, arguments, seconds))
         except CompileError as raised:
             error = raised
         if problem := _mismatch(str(part), error) if arguments.verify_diagnostics else error:
             print(problem, file=sys.stderr)
             failed = True
+    if arguments.timing:
+        print(_timing_report(seconds), file=sys.stderr)
     return int(failed)

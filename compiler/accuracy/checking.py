@@ -1,0 +1,112 @@
+"""The steps of a check: run both, compare the outputs, and look for the cause of what differs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from ttc.compiler.accuracy import metrics
+from ttc.compiler.accuracy.causes import Diagnosis, Trial
+from ttc.compiler.accuracy.metrics import OutputCheck
+from ttc.compiler.accuracy.recording import PairedProgram, Recorder, run
+from ttc.compiler.accuracy.report import CheckReport, Finding
+from ttc.compiler.accuracy.search import LARGE_SHARE, Search, Suspect, own_errors
+from ttc.compiler.accuracy.tape import Tape
+from ttc.compiler.options import Options
+from ttc.compiler.pipeline import compile_source
+from ttc.runtime import dtypes
+from ttc.runtime.devices import Device, open_device
+from ttc.runtime.errors import InputError, TtcError
+from ttc.runtime.hardware.mesh import ONE_CHIP
+from ttc.runtime.hardware.targets import target_named
+
+DEFAULT_PCC = 0.99
+NOTABLE_ERROR = 0.015  # several times what a rounding to bfloat16, or a product of float32, loses
+
+
+def check_program(
+    paired: PairedProgram,
+    inputs: Sequence[np.ndarray],
+    threshold: float = DEFAULT_PCC,
+    device_name: str | None = None,
+    output_names: Sequence[str] = (),
+) -> CheckReport:
+    if not -1 <= threshold <= 1:
+        raise InputError(f"a PCC lies between -1 and 1, so {threshold} is no threshold", remedy="Try 0.99.")
+    device = open_device(target_named(paired.program.target), device_name)
+    if not device.has_values:
+        raise InputError(f"the {device.name} device computes no values to check", remedy="Use the sim device.")
+    check = _Check(paired, inputs, device, output_names)
+    return CheckReport(check.outputs, check.findings(threshold), threshold)
+
+
+class _Check:
+    def __init__(
+        self, paired: PairedProgram, inputs: Sequence[np.ndarray], device: Device, names: Sequence[str]
+    ) -> None:
+        self._paired, self._inputs, self._device = paired, inputs, device
+        self._names = names or [f"output_{index}" for index in range(len(paired.program.outputs))]
+        self._recorder = Recorder(device, paired)
+        self._results = run(paired.program, inputs, self._recorder.as_device())
+        self._tape = Tape(paired.unfused, [x[None] for x in inputs], ONE_CHIP)
+        # An empty output may be the token of a callback, which is not to run again.
+        filled = [node for node in self._tape.outputs if node.value.spec.size]
+        values = dict(zip(filled, self._tape.evaluate(filled, self._tape.inputs)))
+        self._references = [values.get(node, x[None]) for node, x in zip(self._tape.outputs, self._results)]
+        self.outputs = self._compare(self._results)
+
+    def _compare(self, results: Sequence[np.ndarray]) -> tuple[OutputCheck, ...]:
+        return tuple(
+            metrics.compare(name, str(spec), got, wanted[0, ...])
+            for name, spec, got, wanted in zip(self._names, self._paired.program.outputs, results, self._references)
+        )
+
+    def findings(self, threshold: float) -> tuple[Finding, ...]:
+        """Of a program that passes, only what stands out."""
+        failing = [index for index, output in enumerate(self.outputs) if output.score < threshold]
+        inexact = [i for i, output in enumerate(self.outputs) if output.error and output.measure == metrics.PCC]
+        focus = failing or sorted(inexact, key=lambda index: self.outputs[index].error)[-1:]
+        if not focus:
+            return ()
+        tape = Tape(self._paired.unfused, list(self._tape.inputs.values()), self._tape.mesh, self._recorder.value_of)
+        results = {node: x[None] for node, x in zip(tape.outputs, self._results) if node.op and x.size}
+        on_device = {**self._recorder.values_on(tape), **results}
+        errors, total = own_errors(tape, on_device), self.outputs[focus[0]].error
+        floats = (error for node, error in errors.items() if dtypes.is_float(node.value.spec.dtype))
+        if not failing and max([total, *floats]) < NOTABLE_ERROR:
+            return ()
+        search = Search(tape, on_device, errors, {index: self._references[index] for index in focus})
+        suspects = [suspect for suspect in search.suspects() if failing or _stands_out(suspect, total)]
+        attempt = functools.cache(functools.partial(self._attempt, search, focus))
+        found = [Diagnosis(suspect, search).finding(self._paired.compilation.options, attempt) for suspect in suspects]
+        if turn := self._wrong_turn(search):
+            found = [turn, *(finding for finding in found if finding.share >= LARGE_SHARE)]
+        return tuple(found)
+
+    def _wrong_turn(self, search: Search) -> Finding | None:
+        """The first loop or branch that went another way on the device, where that is what the outputs show."""
+        pairs = zip(self._tape.decisions, search.tape.decisions)
+        op = next((op for (op, wanted), (_, got) in pairs if got != wanted), None)
+        if op is None or (share := search.share_without_errors()) < LARGE_SHARE:
+            return None
+        cause = "its condition comes out otherwise than in float64"
+        remedy = "Compute the condition in a wider type, or keep its threshold clear of the rounding error."
+        return Finding(op.name.removeprefix("ttcore."), op.location, "control flow", cause, remedy, 1.0, share)
+
+    def _attempt(self, search: Search, focus: Sequence[int], options: Options) -> Trial | None:
+        given = self._paired.compilation
+        try:
+            program = compile_source(given.source, options, name=given.name, shapes=given.shapes)
+            results = run(program, self._inputs, self._device)
+        except TtcError:  # unfused, for one, it may not fit
+            return None
+        share = search.share_in([results[index][None] for index in focus])
+        return Trial(share, min(output.score for output in self._compare(results)))
+
+
+def _stands_out(suspect: Suspect, total: float) -> bool:
+    if suspect.own_error >= NOTABLE_ERROR and dtypes.is_float(suspect.node.value.spec.dtype):
+        return suspect.share >= LARGE_SHARE or total >= NOTABLE_ERROR
+    return suspect.share >= 1 / 2 and suspect.share * total**2 >= NOTABLE_ERROR**2

@@ -1,0 +1,121 @@
+"""Compiles and runs a program so that each tensor of the device can be laid beside the source's own."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from ttc.compiler.accuracy.reference import as_type, wide_type
+from ttc.compiler.accuracy.tape import Node, Tape, Values
+from ttc.compiler.failures import Compilation
+from ttc.compiler.pipeline import LEGALIZE, compile_source
+from ttc.compiler.program_writer import write_program
+from ttc.dialects.kit import Block, Module, Tensor
+from ttc.passes.context import PassContext
+from ttc.runtime.buffer import Buffer
+from ttc.runtime.devices.device import Device, Handle, Kernel
+from ttc.runtime.executor import Executable
+from ttc.runtime.program import Operation, Program, Region
+
+MAX_RECORDED_BYTES = 2 << 30  # what comes later is not kept, and counts as one large fused op
+
+
+@dataclass(frozen=True)
+class PairedProgram:
+    compilation: Compilation
+    unfused: Region  # TTIR, before any pass has changed it
+    program: Program
+    twins: dict[int, int]  # from a value of `unfused` to the value of `program` that took its place
+
+
+def compile_paired(compilation: Compilation) -> PairedProgram:
+    unfused: list[Region] = []
+    modules: list[Module] = []
+    originals: dict[Tensor, int] = {}
+
+    def watch(stage: str, module: Module, context: PassContext) -> None:
+        if stage == LEGALIZE:
+            modules.append(module)
+            unfused.append(write_program(module, context, {}).main)
+            originals.update(_numbered(module.functions[0].block, unfused[0]))
+
+    source, options = compilation.source, compilation.options
+    program = compile_source(source, options, name=compilation.name, shapes=compilation.shapes, watch=watch)
+    finals = dict(_numbered(modules[0].functions[0].block, program.main))
+    heirs = {number: _heir(tensor, finals) for tensor, number in originals.items()}
+    twins = {number: finals[heir] for number, heir in heirs.items() if heir}
+    return PairedProgram(compilation, unfused[0], program, twins)
+
+
+def _numbered(block: Block, region: Region) -> Iterator[tuple[Tensor, int]]:
+    for op, record in zip(block.body, region.operations, strict=True):
+        if op.name != "ttcore.load_cached":
+            yield from zip(op.results, (value.id for value in record.results))
+            for nested, nested_region in zip(op.blocks, record.regions):
+                yield from _numbered(nested, nested_region)
+
+
+def _heir(original: Tensor, finals: Collection[Tensor]) -> Tensor | None:
+    tensor: Tensor | None = original
+    seen = set()
+    while tensor and tensor not in seen and tensor.size == original.size:
+        if tensor in finals:
+            return tensor
+        seen.add(tensor)
+        tensor = tensor.successor
+    return None
+
+
+def run(program: Program, inputs: Sequence[np.ndarray], device: Device) -> list[np.ndarray]:
+    return [result.numpy() for result in Executable(program, device)([Buffer.from_host(x) for x in inputs])]
+
+
+class Recorder:
+    """Stands in for a device, and keeps what its calls give."""
+
+    can_trace = False  # a replay would go past it
+
+    def __init__(self, device: Device, paired: PairedProgram) -> None:
+        self._device, self._twins, self._room = device, paired.twins, MAX_RECORDED_BYTES
+        self._wanted = set(paired.twins.values())
+        self._kept: dict[int, list[np.ndarray | None]] = defaultdict(list)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._device, name)
+
+    def as_device(self) -> Device:
+        return cast(Device, self)
+
+    def bind(self, op: Operation) -> Kernel:
+        kernel = self._device.bind(op)
+
+        def recorded(*handles: Handle) -> Sequence[Handle]:
+            results = kernel(*handles)
+            for value, handle in zip(op.results, results):
+                if value.id in self._wanted:
+                    array = self._device.download(handle) if self._room > 0 else None
+                    self._room -= 0 if array is None else array.nbytes
+                    self._kept[value.id].append(array)
+            return results
+
+        return recorded
+
+    def value_of(self, node: Node) -> np.ndarray | None:
+        executions, spec = self._executions(node), node.value.spec
+        array = executions[node.execution] if node.execution < len(executions) else None
+        if array is None or not spec.size:
+            return None
+        is_float = wide_type(spec.dtype) != spec.dtype
+        return (array if is_float else as_type(array, spec.dtype)).reshape(-1, *spec.shape)
+
+    def values_on(self, tape: Tape) -> Values:
+        """An op that was unrolled, or moved out of its loop, ran another number of times than its twin."""
+        in_step = (node for node in tape.nodes if len(self._executions(node)) == tape.executions[node.value.id])
+        return {node: array for node in in_step if (array := self.value_of(node)) is not None}
+
+    def _executions(self, node: Node) -> Sequence[np.ndarray | None]:
+        return self._kept.get(self._twins.get(node.value.id, -1), ())

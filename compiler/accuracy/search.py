@@ -1,0 +1,100 @@
+"""Finds the ops whose own error reaches the outputs.
+
+Take the device's values up to some op, and compute the rest in float64. The outputs' error grows as that op moves
+from the start of the program to its end, and it leaps at an op that loses accuracy, however small the op's own error
+and however much it inherits. Bisection finds the leaps.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ttc.compiler.accuracy.metrics import relative_error
+from ttc.compiler.accuracy.tape import Node, Tape, Values
+
+LARGE_SHARE = 0.2  # of the outputs' squared error
+_WORST_TRIED = 2
+
+
+@dataclass(frozen=True)
+class Suspect:
+    node: Node
+    own_error: float
+    share: float
+
+
+def own_errors(tape: Tape, on_device: Values) -> dict[Node, float]:
+    """Of each value that the device has, against float64 on the device's own operands."""
+    errors = {}
+
+    def substitute(node: Node, exact: np.ndarray) -> np.ndarray:
+        if node not in on_device:
+            return exact
+        errors[node] = relative_error(on_device[node], exact)
+        return on_device[node]
+
+    for _ in tape.walk(tape.outputs, tape.inputs, substitute=substitute):
+        pass
+    return errors
+
+
+def share_of(error: float, total: float) -> float:
+    """Independent errors add up in their squares."""
+    return 1.0 if error >= total else (error / total) ** 2
+
+
+def leaps(level: Callable[[int], float], low: int, high: int) -> list[int]:
+    """The steps in [low, high) at which `level` rises by a large share; failing that, one of its larger steps."""
+    if high - low <= 1:
+        return list(range(low, high))
+    middle = (low + high) // 2
+    halves = sorted([(low, middle), (middle, high)], key=lambda half: level(half[0]) - level(half[1]))
+    is_other_large = level(halves[1][1]) - level(halves[1][0]) >= LARGE_SHARE
+    return [step for half in halves[: 1 + is_other_large] for step in leaps(level, *half)]
+
+
+class Search:
+    """For the cause of the error in the outputs whose references are given, by position."""
+
+    def __init__(
+        self, tape: Tape, on_device: Values, errors: Mapping[Node, float], references: Mapping[int, np.ndarray]
+    ) -> None:
+        self.tape, self.on_device, self._errors, self._references = tape, on_device, errors, references
+        self.targets = [tape.outputs[index] for index in references]
+        self._inexact = [node for node, error in errors.items() if error > 0]
+        self._position = {node: position for position, node in enumerate(self._inexact)}
+        known = {**tape.inputs, **on_device}
+        self._totals = list(map(relative_error, tape.evaluate(self.targets, known), references.values()))
+        self.level = functools.cache(self._level)
+
+    def share_in(self, outputs: Sequence[np.ndarray]) -> float:
+        """The part of the device's error that these values of the targets have."""
+        errors = map(relative_error, outputs, self._references.values())
+        return float(np.mean(list(map(share_of, errors, self._totals))))
+
+    def share_without_errors(self) -> float:
+        """What is left with every op exact: the work of loops and branches that went another way."""
+        return self.share_in(self.tape.evaluate(self.targets, self.tape.inputs))
+
+    def _level(self, count: int) -> float:
+        """With the errors of the first `count` inexact ops alone."""
+        if count == len(self._inexact):
+            return 1.0
+        end = self._inexact[count].order
+        earlier = {node: array for node, array in self.on_device.items() if node.order < end}
+        return self.share_in(self.tape.evaluate(self.targets, {**self.tape.inputs, **earlier}))
+
+    def suspects(self) -> list[Suspect]:
+        """The ops with a large share; where there is none, the largest that turned up."""
+        worst = sorted(self._inexact, key=self._errors.__getitem__, reverse=True)[:_WORST_TRIED]
+        positions = {*leaps(self.level, 0, len(self._inexact)), *map(self._position.__getitem__, worst)}
+        found = [
+            Suspect(node := self._inexact[at], self._errors[node], self.level(at + 1) - self.level(at))
+            for at in sorted(positions)
+        ]
+        found.sort(key=lambda suspect: -suspect.share)
+        return [suspect for suspect in found if suspect.share >= LARGE_SHARE] or found[:1]

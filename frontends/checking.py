@@ -1,0 +1,43 @@
+"""`ttc.check`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from ttc.compiler.accuracy import DEFAULT_PCC, CheckReport, check_program, compile_paired
+from ttc.compiler.failures import Compilation
+from ttc.frontends.api import read_arguments
+from ttc.runtime.api import as_input
+from ttc.runtime.errors import InputError
+from ttc.runtime.executor import check_input_count
+from ttc.runtime.naming import input_label
+
+
+def check(
+    model: Callable[..., Any] | Any, *args: Any, pcc: float = DEFAULT_PCC, device: str | None = None, **options: Any
+) -> CheckReport:
+    """Run a JAX function, compiled, beside a float64 reference. Print the result to see where accuracy is lost.
+
+    The result is true where every output reaches `pcc`. `model` and the options are those of `ttc.compile`.
+    """
+    leaves = jax.tree.leaves(args)
+    if any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in leaves):
+        raise InputError("a check needs values, not shapes", remedy="Give arrays like those of a real call.")
+    source, resolved, lowered = read_arguments(model, args, options)
+    paired = compile_paired(Compilation(source.source, source.name, resolved, source.shapes))
+    program, names = paired.program, []
+    tokens = [np.zeros(0, bool)] * (len(program.inputs) - len(leaves)) if lowered else []  # of ordered callbacks
+    arrays = [*tokens, *map(_to_numpy, leaves)]
+    check_input_count(program, len(arrays))
+    inputs = [as_input(x, spec, input_label(program, i)) for i, (x, spec) in enumerate(zip(arrays, program.inputs))]
+    if lowered:
+        paths = (path for path, _ in jax.tree.leaves_with_path(lowered.out_info))
+        names = ["token"] * len(tokens) + ["output" + jax.tree_util.keystr(path) for path in paths]
+    return check_program(paired, inputs, pcc, device, names)
+
+
+def _to_numpy(leaf: Any) -> np.ndarray:
+    is_key = isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(leaf) if is_key else leaf)

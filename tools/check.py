@@ -1,0 +1,37 @@
+"""Run a model, compiled, beside a float64 reference. Compare each output, and find the op where accuracy is lost."""
+
+import argparse
+
+from ttc.compiler.accuracy import DEFAULT_PCC, check_program, compile_paired
+from ttc.compiler.failures import Compilation
+from ttc.runtime.errors import InputError
+from ttc.tools.flags import add_model_flags, read_given_model, read_options
+from ttc.tools.inputs import add_input_flags, read_inputs
+
+
+def _threshold(text: str) -> float:
+    try:
+        if -1 <= float(text) <= 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"'{text}' is not a number from -1 to 1, such as 0.99")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_flags(parser)
+    add_input_flags(parser)
+    parser.add_argument(
+        "--pcc", type=_threshold, default=DEFAULT_PCC, help="exit 1 if an output is under this (default %(default)s)"
+    )
+    parser.add_argument("--device", choices=("sim", "ttnn"), help="default: a card if there is one, else sim")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    options, model = read_options(arguments), read_given_model(arguments)
+    paired = compile_paired(Compilation(model.source, model.name, options, model.shapes))
+    if paired.program.inputs and not arguments.inputs and not arguments.random:
+        raise InputError("the model has inputs, and none are given", remedy="Give .npy or .npz files, or --random.")
+    report = check_program(paired, read_inputs(arguments, paired.program), arguments.pcc, arguments.device)
+    print(report)
+    return 0 if report.passed else 1
