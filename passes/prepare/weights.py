@@ -11,7 +11,9 @@ _LAYERS = ttir.Matmul | ttir.Conv2d | ttir.Embedding | ttir.Norm
 
 
 def can_prepare(op: Op) -> bool:
-    return isinstance(op, ttcore.LoadCached) or (host.runs(op.name) and not isinstance(op, ttir.Matmul))
+    return isinstance(op, ttcore.LoadCached | ttir.MeshPartition) or (
+        host.runs(op.name) and not isinstance(op, ttir.Matmul)
+    )
 
 
 class Statics:
