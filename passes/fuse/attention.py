@@ -130,6 +130,19 @@ def _repeats(x: Tensor) -> dict[int, View]:
     return found
 
 
+def _without_repeats(key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+    key_repeats, value_repeats, shape = _repeats(key), _repeats(value), (key.shape[0], -1, *key.shape[2:])
+    for count in key_repeats.keys() & value_repeats.keys():
+        key, value = (repeats[count].build(shape) for repeats in (key_repeats, value_repeats))
+    return key, value
+
+
+def share_repeated_heads(op: ttir.Attention) -> Tensor | None:
+    """For an attention that arrived whole: the device's op repeats keys and values itself."""
+    key, value = _without_repeats(op.key, op.value)
+    return None if key is op.key else op.clone(key=key, value=value)
+
+
 def _mask_for(mask: Tensor, scores: Shape, rows: _RowOrder, heads: Shape) -> Tensor:
     """As [batch or 1, heads or 1, queries or 1, keys or 1], for a query of the shape `heads`."""
     own = np.arange(mask.size // mask.shape[-1]).reshape(mask.shape[:-1])
@@ -184,9 +197,7 @@ def _attend(softmax: ttir.Softmax, rows: _RowOrder, value: Tensor, causal: dict[
     queries = queries if query_rows.shape[1] % queries == 0 else query_rows.shape[1]
     query = build.reshape(rows.apply(scores.rows.apply(query, size), size), (batch, -1, queries, size))
     key, value = (build.reshape(x, (batch, -1, keys, size)) for x in (key, value))
-    key_repeats, value_repeats = _repeats(key), _repeats(value)
-    for count in key_repeats.keys() & value_repeats.keys():
-        key, value = (repeats[count].build((batch, -1, keys, size)) for repeats in (key_repeats, value_repeats))
+    key, value = _without_repeats(key, value)
     mask = (
         _mask_for(masks.additive(scores.masks, softmax.rank), softmax.shape, rows, query.shape)
         if scores.masks

@@ -7,11 +7,13 @@ from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
 from ttc.dialects.ttkernel import KernelDefinition
+from ttc.passes.fuse.attention import MAX_HEAD_SIZE
 from ttc.passes.legalize.reader import Source, handles
 from ttc.passes.legalize.sorting import top_k, top_positions
 from ttc.runtime import host
 from ttc.runtime.dtypes import NATIVE_FLOATS
 from ttc.runtime.errors import CompileError, DeviceError
+from ttc.runtime.hardware.targets import TILE
 from ttc.runtime.kernels.ir import decode
 from ttc.runtime.kernels.verify import check_form
 
@@ -51,6 +53,22 @@ def _norm(kind: type[ttir.Norm]) -> Builder:
     return norm
 
 
+def _attention(op: Source, attributes: Attributes) -> Sequence[Tensor] | None:
+    """Heads are padded with zeros to a size that the device takes."""
+    query, key, value, *mask = op.operands
+    scale, is_causal, size = attributes.get("scale"), bool(attributes.get("is_causal")), query.shape[-1]
+    if any(x.dtype != "bfloat16" or x.rank != 4 or x.size == 0 for x in op.operands) or len(mask) > 1:
+        return None
+    if not isinstance(scale, float) or scale <= 0 or size > MAX_HEAD_SIZE:
+        return None
+    if key.shape != value.shape or key.shape[0] != query.shape[0] or query.shape[1] % key.shape[1]:
+        return None
+    if is_causal and (mask or query.shape[2] != key.shape[2]):
+        return None
+    heads = (build.pad(x, 0, [(0, 0)] * 3 + [(0, -size % TILE)]) for x in (query, key, value))
+    return [build.slice_along(ttir.Attention(*heads, scale, is_causal, *map(build.compact, mask)), 3, 0, size)]
+
+
 def _top_k(op: Source, attributes: Attributes) -> Sequence[Tensor]:
     return top_k(op.operands[0], op.specs[0].shape[-1])
 
@@ -75,6 +93,7 @@ NAMED: dict[str, Builder] = {
     "ApproxTopK": _approximate_top_k,
     "tenstorrent.gelu": _gelu(ttir.Gelu),
     "tenstorrent.gelu_tanh": _gelu(ttir.GeluTanh),
+    "tenstorrent.scaled_dot_product_attention": _attention,
     "tenstorrent.rms_norm": _norm(ttir.RmsNorm),
     "tenstorrent.layer_norm": _norm(ttir.LayerNorm),
 }
@@ -100,7 +119,8 @@ def custom_call(op: Source) -> Sequence[Any]:
         remedy = "Write it with StableHLO ops, or call it through jax.pure_callback."
         raise op.refuse(f"calls '{target}', which ttc does not have", remedy)
     effects = op.attribute("has_side_effect", False)
-    return ttir.CustomCall(tuple(op.operands), target, _config(op), op.specs, effects).results
+    config = {**_config(op), "once": True} if effects and op.attribute("spmd.once") else _config(op)
+    return ttir.CustomCall(tuple(op.operands), target, config, op.specs, effects).results
 
 
 def _config(op: Source) -> Attributes:

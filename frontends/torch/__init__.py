@@ -1,0 +1,23 @@
+"""`torch.compile(model, backend="tt")`. PyTorch finds `backend` by its entry point; importing this loads nothing."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ttc.frontends.torch.recorders import recording
+from ttc.runtime.extras import needs_extra
+
+__all__ = ["backend", "recording"]
+
+
+def backend(
+    graph: Any, example_inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None, mode: str | None = None
+) -> Callable[..., Any]:
+    """Compile one graph that Dynamo captured. `mode` tunes PyTorch's own compiler, and means nothing here."""
+    with needs_extra("torch"):
+        from ttc.frontends.torch.settings import Settings
+
+        settings = Settings.resolve(options or {})
+        # The route depends on where `example_inputs` live. This one is for tensors on the CPU.
+        from ttc.frontends.torch.dynamo import compile_for_cpu_tensors
+
+    return compile_for_cpu_tensors(graph, example_inputs, settings)

@@ -1,0 +1,70 @@
+"""An ATen graph as a function of CPU tensors. It compiles one program for each set of shapes that it is called with."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ttc.compiler.pipeline import compile_source
+from ttc.frontends.torch import arrays, integers
+from ttc.frontends.torch.mirrors import Mirrors
+from ttc.frontends.torch.recorders import record
+from ttc.frontends.torch.results import Results
+from ttc.frontends.torch.settings import Settings
+from ttc.frontends.torch.stablehlo import Signature, write_stablehlo
+from ttc.frontends.torch.steps import Trace
+from ttc.frontends.torch.tracing import trace_graph
+from ttc.runtime.buffer import Buffer
+from ttc.runtime.devices import open_device
+from ttc.runtime.executor import Executable
+from ttc.runtime.hardware.targets import target_named
+
+
+@dataclass(frozen=True)
+class _Variant:
+    trace: Trace
+    results: Results
+    widths: integers.Widths
+    executable: Executable
+
+
+class CompiledGraph:
+    def __init__(self, graph: torch.fx.GraphModule, name: str, settings: Settings) -> None:
+        self._graph, self._name, self._settings = graph, name, settings
+        self._variants: dict[Hashable, list[_Variant]] = {}
+        self._mirrors = Mirrors(compare_values=settings.compare_weights)
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        tensors = [x for x in arguments if isinstance(x, torch.Tensor)]
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            return self._run(self._variant(arguments, [integers.magnitude(x) for x in tensors]), tensors)
+
+    def _variant(self, arguments: Sequence[Any], magnitudes: Sequence[int]) -> _Variant:
+        key = tuple((x.shape, x.stride(), x.dtype) if isinstance(x, torch.Tensor) else x for x in arguments)
+        variants = self._variants.setdefault(key, [])
+        for variant in variants:
+            if variant.widths.covers(magnitudes):
+                return variant
+        trace = variants[0].trace if variants else trace_graph(self._graph, arguments)
+        widths, results = integers.choose_widths(trace, magnitudes), Results(trace)
+        signature = Signature(self._name, results.computed, donated=results.updated)
+        source = write_stablehlo(trace, widths, signature, composites=self._settings.composites)
+        program = compile_source(source, self._settings.options)
+        record(program)
+        variants.append(
+            _Variant(trace, results, widths, Executable(program, open_device(target_named(program.target))))
+        )
+        return variants[-1]
+
+    def _run(self, variant: _Variant, tensors: Sequence[torch.Tensor]) -> list[Any]:
+        trace, updated, dtype_of = variant.trace, variant.results.updated, variant.widths.dtype_of
+        self._mirrors.next_call()
+        inputs = [self._mirrors.buffer(tensor, dtype_of(x)) for tensor, x in zip(tensors, trace.inputs)]
+        inputs += [Buffer.from_host(arrays.to_numpy(draw.sample().to(dtype_of(draw.result)))) for draw in trace.draws]
+        buffers = variant.executable(inputs, donate=updated)
+        for position, buffer in zip(updated, buffers):
+            self._mirrors.update(tensors[position], buffer)
+        return variant.results.assemble(tensors, [arrays.from_numpy(x.numpy()) for x in buffers[len(updated) :]])

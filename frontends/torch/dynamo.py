@@ -1,0 +1,35 @@
+"""From a graph that Dynamo captured to functional ATen graphs: one to infer, or a forward and a backward one."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax  # noqa: F401  (before jaxlib, whose logs it sets to quiet)
+import torch
+from functorch.compile import make_boxed_func, min_cut_rematerialization_partition
+from torch._dynamo.backends.common import aot_autograd
+
+from ttc.frontends.torch.compiled import CompiledGraph
+from ttc.frontends.torch.settings import Settings
+from ttc.runtime.errors import InputError
+
+
+def compile_for_cpu_tensors(
+    graph: torch.fx.GraphModule, example_inputs: Sequence[Any], settings: Settings
+) -> Callable[..., Any]:
+    for x in example_inputs:
+        if isinstance(x, torch.Tensor) and (x.device.type != "cpu" or x.layout != torch.strided):
+            raise InputError(
+                f"the tt backend takes dense tensors on the CPU, but got a {x.layout} one on {x.device}",
+                remedy="Leave the model and its inputs on the CPU: ttc moves them to the device.",
+            )
+
+    def compiler(name: str, aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
+        return make_boxed_func(CompiledGraph(aten_graph, name, settings))
+
+    return aot_autograd(
+        fw_compiler=functools.partial(compiler, "forward"),
+        bw_compiler=functools.partial(compiler, "backward"),
+        partition_fn=min_cut_rematerialization_partition,
+        keep_inference_input_mutations=True,
+    )(graph, example_inputs)

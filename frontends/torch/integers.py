@@ -1,0 +1,134 @@
+"""PyTorch's integers have 64 bits and the device's have 32. This finds the values for which 32 are enough.
+
+It follows the largest magnitude of each value, from limits on the inputs that each call checks. The other values keep
+64 bits, and so the ops on them run on the host.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from ttc.frontends.torch import arrays
+from ttc.frontends.torch.steps import Step, Trace, is_constant
+
+INT32_MAX, _UNBOUNDED = 2**31 - 1, 2**63
+_USUAL_LIMIT = 2**19  # above any token id or position, so that new values need no new program
+
+# Their int64 results are positions in a tensor.
+_POSITIONS = {
+    *("argmax", "argmin", "sort", "topk", "max", "min", "searchsorted"),
+    *("max_pool2d_with_indices", "max_pool3d_with_indices", "adaptive_max_pool2d", "adaptive_max_pool3d"),
+}
+_PRODUCTS = ("mm", "bmm", "mv", "dot", "addmm", "linear", "convolution")
+
+
+def _power(base: int, exponent: int) -> int:
+    return _UNBOUNDED if base > 1 and exponent > 63 else base ** min(exponent, 63) + (base == 0)
+
+
+def _terms(step: Step) -> int:
+    """How many elements go into each one of a reduction's result."""
+    x, result = step.args[0], step.results[0]
+    if step.op._opname.startswith("cum"):
+        return x.shape[step.args[1]] if x.dim() else 1
+    return x.numel() // max(result.numel(), 1) if result is not None else 0
+
+
+def _scatter(step: Step, bounds: Sequence[int]) -> int:
+    updates = max(x.numel() for x in pytree.tree_leaves(step.args[1:]) if isinstance(x, torch.Tensor))
+    return _UNBOUNDED if "prod" in step.args[4:] else max(bounds) * (updates + 1)
+
+
+# For ops that can give more than their largest operand. `bounds` are those of the operands, in order.
+_GROWTH: dict[str, Callable[[Step, Sequence[int]], int]] = {
+    **dict.fromkeys(("add", "sub", "rsub"), lambda step, bounds: sum(bounds[:2]) * math.prod(bounds[2:])),
+    "mul": lambda step, bounds: math.prod(bounds),
+    "pow": lambda step, bounds: _power(*bounds),
+    **dict.fromkeys(("sum", "cumsum"), lambda step, bounds: bounds[0] * _terms(step)),
+    **dict.fromkeys(("prod", "cumprod"), lambda step, bounds: _power(bounds[0], _terms(step))),
+    **dict.fromkeys(("bitwise_left_shift", "__lshift__"), lambda step, bounds: bounds[0] * _power(2, bounds[1])),
+    **dict.fromkeys(
+        ("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"), lambda step, bounds: 2 * max(bounds) + 1
+    ),
+    **dict.fromkeys(_PRODUCTS, lambda step, bounds: max(bounds) ** 2 * (step.args[1].numel() + 1)),
+    **dict.fromkeys(("scatter_add", "scatter_reduce"), _scatter),
+    "index_put": lambda step, bounds: _scatter(step, bounds) if True in step.args[3:] else max(bounds),
+    "remainder": lambda step, bounds: bounds[1],
+    "view": lambda step, bounds: _UNBOUNDED if step.op._overloadname == "dtype" else bounds[0],
+}
+
+
+@dataclass(frozen=True)
+class Widths:
+    limits: Sequence[int]  # on the magnitude of each input
+    wide: frozenset[int]  # the ids of the int64 values that need all their bits
+
+    def covers(self, magnitudes: Sequence[int]) -> bool:
+        return all(magnitude <= limit for magnitude, limit in zip(magnitudes, self.limits))
+
+    def dtype_of(self, tensor: torch.Tensor) -> torch.dtype:
+        if tensor.dtype != torch.int64:
+            return tensor.dtype
+        is_wide = magnitude(tensor) > INT32_MAX if is_constant(tensor) else id(tensor) in self.wide
+        return torch.int64 if is_wide else torch.int32
+
+
+def magnitude(tensor: torch.Tensor) -> int:
+    """The largest absolute value in a tensor of integers, or else 0."""
+    if not arrays.is_integer(tensor.dtype) or not tensor.numel():
+        return 0
+    return max(abs(int(extreme)) for extreme in torch.aminmax(tensor.long()))
+
+
+def choose_widths(trace: Trace, magnitudes: Sequence[int]) -> Widths:
+    """For inputs of these magnitudes and, where that costs nothing, for much larger ones."""
+    tight = [1 if size <= 1 else (1 << size.bit_length()) - 1 for size in magnitudes]
+    masks_tight = [limit if limit == 1 else max(limit, _USUAL_LIMIT) for limit in tight]
+    choices = [_UNBOUNDED if limit > INT32_MAX else max(limit, _USUAL_LIMIT) for limit in tight], masks_tight, tight
+    return min((widths_within(trace, limits) for limits in choices), key=lambda widths: len(widths.wide))
+
+
+def widths_within(trace: Trace, limits: Sequence[int]) -> Widths:
+    bounds = {id(x): limit for x, limit in zip(trace.inputs, limits)}
+    int64 = [x for x in trace.inputs if x.dtype == torch.int64]
+    for draw in trace.draws:
+        int64 += [draw.result] * (draw.result.dtype == torch.int64)
+        bounds[id(draw.result)] = _UNBOUNDED
+
+    def bound(x: Any) -> int:
+        if not isinstance(x, torch.Tensor):
+            return math.ceil(min(abs(x), _UNBOUNDED)) if x == x else _UNBOUNDED
+        if not arrays.is_integer(x.dtype):
+            return 1 if x.dtype == torch.bool else _UNBOUNDED
+        return magnitude(x) if is_constant(x) else min(bounds[id(x)], torch.iinfo(x.dtype).max + 1)
+
+    for step in trace.steps:
+        for position, result in enumerate(step.results):
+            if result is not None and arrays.is_integer(result.dtype):
+                bounds[id(result)] = _bound_of(step, position, bound)
+                int64 += [result] * (result.dtype == torch.int64)
+    return Widths(limits, frozenset(id(x) for x in int64 if bounds[id(x)] > INT32_MAX))
+
+
+def _bound_of(step: Step, position: int, bound: Callable[[Any], int]) -> int:
+    name, result = step.op._opname, step.results[position]
+    if name in _POSITIONS and (position == 1 or name.startswith(("arg", "search"))):
+        return step.args[0].numel()
+    if name == "copy":
+        return bound(step.args[1])
+    given = {**dict(zip((argument.name for argument in step.op._schema.arguments), step.args)), **step.kwargs}
+    bounds = [
+        bound(x)
+        for argument in step.op._schema.arguments
+        if "Tensor" in str(argument.type) or "number" in str(argument.type)
+        for x in pytree.tree_leaves(given.get(argument.name))
+        if x is not None
+    ]
+    found = _GROWTH[name](step, bounds) if name in _GROWTH else max(bounds)
+    # A narrow type wraps round, and an unsigned one to its far end.
+    assert result is not None
+    return found if result.dtype.is_signed else _UNBOUNDED

@@ -1,0 +1,152 @@
+"""Writes a trace as StableHLO. The rules build with JAX, so the compiler meets the spellings that it knows."""
+
+import io
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+from jax import export
+from jaxlib.mlir import ir
+from torch.utils import _pytree as pytree
+
+from ttc.dialects.context import mlir_context, parse, run_passes
+from ttc.frontends.pjrt import PLATFORM
+from ttc.frontends.torch import arrays
+from ttc.frontends.torch.aten import rule_for
+from ttc.frontends.torch.integers import INT32_MAX, Widths
+from ttc.frontends.torch.steps import Step, Trace, is_constant
+
+_SCOPE = re.compile(r"\bstep(\d+)\b")
+_IGNORED = ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking")  # the result's spec says it
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    results: Sequence[torch.Tensor]
+    donated: Sequence[int] = ()
+    held: Mapping[int, torch.Tensor] = field(default_factory=dict)  # inputs that become constants, by position
+    input_names: Sequence[str] = ()  # of the others
+
+
+def write_stablehlo(trace: Trace, widths: Widths, signature: Signature, *, composites: bool = True) -> bytes:
+    """As MLIR bytecode. Its arguments are the inputs that are not held, and then the random draws."""
+    arguments = [x for position, x in enumerate(trace.inputs) if position not in signature.held]
+    arguments += [draw.result for draw in trace.draws]
+
+    def main(*given: jax.Array) -> list[jax.Array]:
+        builder = _Builder(widths, dict(zip(map(id, arguments), given)))
+        for position, tensor in signature.held.items():
+            builder.values[id(trace.inputs[position])] = jnp.asarray(arrays.to_numpy(tensor))
+        for number, step in enumerate(trace.steps):
+            with jax.named_scope(f"step{number}"):
+                builder.build(step)
+        return [builder.array(x) for x in signature.results]
+
+    jax.default_backend()  # finds the plugin, and with it the lowerings for its platform
+    with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        function = jax.jit(main, keep_unused=True)
+        serialized = export.export(function, platforms=[PLATFORM])(*(_spec(x, widths) for x in arguments))
+    with mlir_context():
+        module = parse(serialized.mlir_module_serialized, signature.name)
+        _label(module, trace, signature)
+        if not composites:
+            run_passes(module, "func.func(stablehlo-legalize-composite-to-call{except=chlo.erfc,chlo.erf,chlo.top_k})")
+        bytecode = io.BytesIO()
+        module.operation.write_bytecode(bytecode)
+        return bytecode.getvalue()
+
+
+def _spec(tensor: torch.Tensor, widths: Widths) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(tuple(tensor.shape), arrays.numpy_dtype(widths.dtype_of(tensor)))
+
+
+@dataclass(frozen=True)
+class _Builder:
+    widths: Widths
+    values: dict[int, Any]  # by the id of a tensor
+
+    def constant(self, tensor: torch.Tensor) -> np.ndarray:
+        small = arrays.compact(tensor)
+        return np.broadcast_to(arrays.to_numpy(small.to(self.widths.dtype_of(small)).contiguous()), tensor.shape)
+
+    def array(self, tensor: torch.Tensor) -> jax.Array:
+        if id(tensor) not in self.values:
+            small = arrays.compact(tensor)
+            self.values[id(tensor)] = jnp.broadcast_to(self.constant(small).copy(), tuple(tensor.shape))
+        return self.values[id(tensor)]
+
+    def build(self, step: Step) -> None:
+        rule = rule_for(step.op, step.args)
+        assert rule
+
+        def operand(x: torch.Tensor) -> Any:
+            return self.constant(x) if rule.reads_constants and is_constant(x) else self.array(x)
+
+        named = {name: value for name, value in step.kwargs.items() if name not in _IGNORED}
+        args, kwargs = pytree.tree_map_only(torch.Tensor, operand, (list(step.args), named))
+        specs = [None if x is None else _spec(x, self.widths) for x in step.results]
+        working = specs
+        if any(map(_is_wide, pytree.tree_leaves((args, kwargs)))) and torch.Tag.pointwise in step.op.tags:
+            working = [
+                jax.ShapeDtypeStruct(x.shape, arrays.numpy_dtype(x.dtype)) for x in step.results if x is not None
+            ]
+        try:
+            built = rule.build(
+                working[0] if len(step.op._schema.returns) == len(specs) == 1 else working, *args, **kwargs
+            )
+            for tensor, spec, value in zip(step.results, specs, built if isinstance(built, list | tuple) else [built]):
+                if spec is not None and value is not None:
+                    self.values[id(tensor)] = _conform(value, spec)
+        except (TypeError, ValueError, IndexError, NotImplementedError) as error:
+            raise step.origin.refuse(f"is not supported in this form: {error}", "Write it with other ops.") from error
+
+
+def _is_wide(x: Any) -> bool:
+    return abs(x) > INT32_MAX if isinstance(x, int) else getattr(x, "dtype", None) == np.int64
+
+
+def _conform(value: Any, spec: jax.ShapeDtypeStruct) -> jax.Array:
+    if value.shape != spec.shape:
+        raise ValueError(f"its rule gives the shape {value.shape}, not {spec.shape}")
+    return (
+        value if isinstance(value, jax.Array) and value.dtype == spec.dtype else jnp.asarray(value).astype(spec.dtype)
+    )
+
+
+def _label(module: ir.Module, trace: Trace, signature: Signature) -> None:
+    """Give each op the line of its step instead of JAX's traceback, and the arguments their names."""
+    module.operation.attributes["sym_name"] = ir.StringAttr.get(signature.name)
+    unknown = ir.Location.unknown()
+    places = [
+        ir.Location.name(op, ir.Location.file(file, line, 1) if file else unknown)
+        for op, file, line in (step.origin for step in trace.steps)
+    ]
+
+    def move(op: Any, location: ir.Location) -> None:
+        op.operation.location = location
+        for inner in (inner for region in op.regions for block in region for inner in block):
+            move(inner, location)
+
+    for function in module.body:
+        if function.attributes["sym_name"].value != "main":
+            move(function, unknown)  # its ops take the line of each call
+            continue
+        function.operation.location, block = unknown, function.regions[0].blocks[0]
+        for op in block:
+            scope = _SCOPE.search(getattr(ir.Location.from_attr(op.location.attr), "name_str", ""))
+            move(op, places[int(scope[1])] if scope else unknown)
+        names = dict(enumerate(signature.input_names))
+        function.attributes["arg_attrs"] = ir.ArrayAttr.get(
+            [_argument(names.get(n, f"input{n}"), n in signature.donated) for n in range(len(block.arguments))]
+        )
+
+
+def _argument(name: str, donated: bool) -> ir.DictAttr:
+    donation = {"jax.buffer_donor": ir.BoolAttr.get(True)} if donated else {}
+    return ir.DictAttr.get({"ttir.name": ir.StringAttr.get(name), **donation})

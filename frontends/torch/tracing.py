@@ -1,0 +1,193 @@
+"""Runs an ATen graph on fake tensors: folds what is constant, and takes apart the ops that have no rule."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._subclasses import fake_tensor
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ttc.frontends.torch.aten import rule_for
+from ttc.frontends.torch.decompositions import decomposition_for
+from ttc.frontends.torch.steps import Draw, Origin, Step, Trace, is_constant
+from ttc.runtime.errors import TtcError
+
+aten = torch.ops.aten
+
+_FRAME = re.compile(r'File "(.+?)", line (\d+)')
+_LIBRARIES = ("site-packages", "dist-packages")
+_REMEDY = "Write it with other ops, or move it to a function under @torch.compiler.disable, which runs on the CPU."
+_CHECKS = ("_assert", "_functional_assert", "sym_constrain_range", "_linalg_check_errors")
+# These read the shape and type of their first operand, and none of its values.
+_SHAPE_ONLY = re.compile(
+    r"aten\.(\w+_like\.\w+|new_\w+\.\w+|fill\.Scalar|bernoulli\.p|"
+    r"(zero|uniform|normal_functional|exponential|random|geometric|cauchy|log_normal)\.\w+)"
+)
+_DEPENDS_ON_VALUES = fake_tensor.DataDependentOutputException, fake_tensor.DynamicOutputShapeException
+
+
+def trace_graph(graph: torch.fx.GraphModule, arguments: Sequence[Any], constants: Sequence[int] = ()) -> Trace:
+    """Of the tensors in `arguments`, only those at the positions in `constants` are read."""
+    tracer = _Tracer()
+    values = [
+        tracer.input(x) if isinstance(x, torch.Tensor) and position not in constants else x
+        for position, x in enumerate(arguments)
+    ]
+    with torch.no_grad():
+        tracer.trace.outputs = pytree.tree_leaves(tracer.run(graph, values))
+    return tracer.trace
+
+
+def _origin(node: torch.fx.Node) -> Origin:
+    """The innermost line outside any library, or else outside PyTorch."""
+    frames = _FRAME.findall(node.stack_trace or "")[::-1]
+    inside_torch = os.path.dirname(torch.__file__) + os.sep
+    file, line = min(
+        frames or [("", 0)], key=lambda at: (any(name in at[0] for name in _LIBRARIES), at[0].startswith(inside_torch))
+    )
+    return Origin(str(node.target), file, int(line))
+
+
+def _tensors(*trees: Any) -> list[torch.Tensor]:
+    return [x for x in pytree.arg_tree_leaves(*trees) if isinstance(x, torch.Tensor)]
+
+
+class _Tracer(TorchDispatchMode):
+    """It is the active mode only inside a decomposition, whose ops it then sees."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.trace, self._origin = Trace(), Origin("")
+        self._fakes = fake_tensor.FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False)
+        self._taking_apart: list[Any] = []
+
+    def input(self, like: torch.Tensor) -> torch.Tensor:
+        self.trace.inputs.append(self._fake(like))
+        return self.trace.inputs[-1]
+
+    def _fake(self, like: torch.Tensor) -> torch.Tensor:
+        meta = torch.empty_strided(like.shape, like.stride(), dtype=like.dtype, device="meta")
+        return fake_tensor.FakeTensor(self._fakes, meta, torch.device("cpu"))
+
+    def run(self, graph: torch.fx.GraphModule, arguments: Sequence[Any]) -> Any:
+        values: dict[torch.fx.Node, Any] = dict(zip(graph.graph.find_nodes(op="placeholder"), arguments))
+        for node in graph.graph.nodes:
+            if node.op == "get_attr":
+                values[node] = functools.reduce(getattr, node.target.split("."), graph)
+            elif node.op == "call_function":
+                self._origin = _origin(node)
+                values[node] = self._call(node.target, *torch.fx.map_arg((node.args, node.kwargs), values.__getitem__))
+        return torch.fx.map_arg(graph.graph.output_node().args[0], values.__getitem__)
+
+    def _call(self, target: Any, args: Any, kwargs: Any) -> Any:
+        try:
+            if isinstance(target, torch._ops.OpOverload):
+                return self._dispatch(target, args, kwargs)
+            if isinstance(target, torch._ops.HigherOrderOperator):
+                return self._nested(target.name(), args)
+            with self:
+                return target(*args, **kwargs)  # arithmetic on sizes, or an item of a tuple
+        except _DEPENDS_ON_VALUES:
+            cause = "gives a shape or a Python number that depends on a tensor's values"
+            raise self._origin.refuse(cause, "Shapes are static: use torch.where, or allow a graph break.") from None
+        except TtcError:
+            raise
+        except Exception as error:
+            raise self._origin.refuse(f"is not supported in this form: {error}", _REMEDY) from error
+
+    def _nested(self, name: str, args: Sequence[Any]) -> Any:
+        if name == "invoke_subgraph":
+            return self.run(args[0], args[2:])
+        if name != "cond":
+            raise self._origin.refuse("is not supported", _REMEDY)
+        condition, *branches, operands = args
+        if not isinstance(condition, torch.Tensor) or is_constant(condition):
+            return self.run(branches[0 if condition else 1], operands)
+        outcomes = [self.run(branch, operands) for branch in branches]  # they have no effects, so both may run
+        with self:
+            return [a if a is None else torch.where(condition.reshape(()).bool(), a, b) for a, b in zip(*outcomes)]
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._dispatch(op, args, kwargs or {})
+
+    def _dispatch(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        name = str(op)
+        if op.__name__.startswith(_CHECKS):
+            return None
+        if op.namespace == "prim" or name.startswith(("aten.sym_", "aten.is_")):
+            return op(*args, **kwargs)
+        if _SHAPE_ONLY.fullmatch(name):
+            args = [torch.empty_strided(args[0].shape, args[0].stride(), dtype=args[0].dtype), *args[1:]]
+        is_known, rule = all(map(is_constant, _tensors(args, kwargs))), rule_for(op, args)
+        if (
+            is_known
+            and torch.Tag.nondeterministic_seeded in op.tags
+            and not rule
+            and not decomposition_for(op, own=True)
+        ):
+            return self._draw(functools.partial(op, *args, **kwargs))
+        if (
+            is_known
+            and (rule or torch.Tag.nondeterministic_seeded not in op.tags)
+            and op.namespace in ("aten", "prims")
+        ):
+            result = op(*args, **kwargs)
+            return result.zero_() if "empty" in name else result
+        if op._schema.is_mutable:
+            return self._update(op, args, kwargs)
+        if rule:
+            return self._record(op, args, kwargs, op(*args, **kwargs))
+        return self._take_apart(op, args, kwargs)
+
+    def _record(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> Any:
+        if not any(result is x for x in args):
+            self.trace.steps.append(Step(op, args, kwargs, pytree.tree_leaves(result), self._origin))
+        return result
+
+    def _draw(self, sample: Callable[[], torch.Tensor]) -> torch.Tensor:
+        with torch.random.fork_rng(devices=[]):
+            self.trace.draws.append(Draw(sample, self._fake(sample()), self._origin))
+        return self.trace.draws[-1].result
+
+    def _update(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> torch.Tensor:
+        """A functional graph ends by copying new values into its inputs."""
+        position = next((n for n, x in enumerate(self.trace.inputs) if x is args[0]), None)
+        if op is not aten.copy_.default or position is None:
+            raise self._unsupported(op)
+        self.trace.updates[position] = self._dispatch(aten.copy.default, args, kwargs)
+        return args[0]
+
+    def _take_apart(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        decomposition = decomposition_for(op)
+        if not decomposition or op in self._taking_apart:
+            if op.namespace == "aten":
+                op(*args, **kwargs)  # tells whether the values are the obstacle
+            raise self._unsupported(op)
+        self._taking_apart.append(op)
+        with self:
+            parts = decomposition(*args, **kwargs)
+        self._taking_apart.pop()
+        if parts is NotImplemented:
+            raise self._unsupported(op)
+        if all(map(is_constant, _tensors(args, kwargs))):
+            return parts
+        whole = op(*args, **kwargs)
+        if isinstance(whole, tuple | list):
+            return [self._as(part, like) for part, like in zip(parts, whole)]
+        return self._as(parts, whole)
+
+    def _as(self, part: Any, like: Any) -> Any:
+        """Later views rely on the strides that the whole op gives."""
+        if not isinstance(part, torch.Tensor) or not isinstance(like, torch.Tensor) or is_constant(part):
+            return part
+        if part.shape != like.shape or (part.dtype, part.stride()) == (like.dtype, like.stride()):
+            return part
+        return self._record(aten.clone.default, [part], {}, self._fake(like))
+
+    def _unsupported(self, op: Any) -> TtcError:
+        inner = "" if str(op) == self._origin.op else f": it needs '{op}'"
+        return self._origin.refuse(f"is not supported{inner}", _REMEDY)
