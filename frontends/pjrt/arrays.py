@@ -17,6 +17,7 @@ from ttc.runtime import dtypes
 from ttc.runtime.buffer import Buffer
 from ttc.runtime.errors import InputError
 from ttc.runtime.hardware.tensors import TensorSpec
+from ttc.runtime.parts import Part, stack_of_parts
 
 _DTYPES = {number: name for name, number in abi.ELEMENT_TYPES.items()}
 
@@ -61,6 +62,10 @@ class Array:
             )
         return self._buffer
 
+    @buffer.setter
+    def buffer(self, same_values: Buffer) -> None:
+        self._buffer = same_values
+
     @property
     def is_being_read(self) -> bool:
         return _shim.holders(self.handle) > 1
@@ -76,6 +81,15 @@ class Array:
         _shim.set_answers(self.handle, self._answers[-1].address)
         if not self.is_being_read:  # else the values go with the handle
             self._buffer = None
+
+
+def stack_of(arrays: Sequence[Array]) -> Buffer:
+    """One array from each chip of a mesh. They become parts of the stack, so the next call finds it again."""
+    stack = stack_of_parts([array.buffer for array in arrays])
+    for position, array in enumerate(arrays):
+        if not isinstance(array.buffer, Part) or array.buffer.stack is not stack:
+            array.buffer = Part(stack, position)
+    return stack
 
 
 def _view(address: int, shape: Sequence[int], dtype: np.dtype[Any], strides: Sequence[int] = ()) -> np.ndarray:
@@ -126,6 +140,8 @@ def _copy(source: int, destination: int) -> int:
     """Buffers are immutable, so a copy can share one as long as no program takes it over."""
     buffer = owner(source, Array).buffer
     buffer.shares_storage = True
+    if isinstance(buffer, Part):
+        buffer.stack.shares_storage = True
     return Array(buffer, owner(destination, TTDevice)).handle
 
 

@@ -20,6 +20,7 @@ from ttc.frontends.pjrt.calls import (
 )
 from ttc.runtime.devices import Device, find_card, open_device
 from ttc.runtime.errors import InputError
+from ttc.runtime.hardware.mesh import Mesh
 from ttc.runtime.hardware.targets import TARGETS, Target
 
 MEMORY_KIND = b"device"
@@ -64,7 +65,7 @@ class TTDevice:
 
     def open(self) -> Device:
         if self._opened is None:
-            self._opened = open_device(self.target)
+            self._opened = open_device(self.target, mesh=Mesh(chips=(self.index,)))
         return self._opened
 
 
@@ -74,7 +75,7 @@ class Client:
     def __init__(self) -> None:
         # Compiling reports a bad TTC_TARGET.
         self.target = TARGETS.get(os.environ.get("TTC_TARGET", "").strip().lower()) or find_card() or TARGETS["n150"]
-        self.devices = [TTDevice(0, self.target)]
+        self.devices = [TTDevice(index, self.target) for index in range(self.target.chips)]
         self.handle = _shim.new_handle(self)
         version = f"ttc {ttc.__version__} for {self.target.name}"
         devices = counted(abi.HANDLE, [device.handle for device in self.devices])

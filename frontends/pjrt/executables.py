@@ -6,13 +6,14 @@ import ctypes
 import dataclasses
 import functools
 import hashlib
+import itertools
 import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ttc.compiler.options import Options
 from ttc.frontends.pjrt import _shim, abi
-from ttc.frontends.pjrt.arrays import Array, logical_bytes
+from ttc.frontends.pjrt.arrays import Array, logical_bytes, stack_of
 from ttc.frontends.pjrt.calls import (
     NOTHING_TO_DELETE,
     Answers,
@@ -26,10 +27,12 @@ from ttc.frontends.pjrt.calls import (
     texts,
 )
 from ttc.frontends.pjrt.client import MEMORY_KIND, Client
-from ttc.frontends.pjrt.xla import BuildOptions, read_build_options, to_stablehlo
-from ttc.runtime.errors import DeviceError, InputError, choices
+from ttc.frontends.pjrt.xla import BuildOptions, op_sharding, read_build_options, to_stablehlo
+from ttc.runtime.devices import open_device
+from ttc.runtime.errors import InputError, TtcError, choices
 from ttc.runtime.executor import Executable
 from ttc.runtime.host.callbacks import bound_slots
+from ttc.runtime.parts import Part
 from ttc.runtime.program import Program
 
 OPTION_PREFIX = "tt_"
@@ -43,7 +46,20 @@ class LoadedProgram:
         self.program = program
         self.devices = [client.device(index) for index in build.device_ids]
         self._slots = bound_slots(program)
-        outputs = program.outputs
+        if build.replicas > 1 or len(self.devices) not in (1, program.mesh.size):
+            raise InputError(
+                f"the program is for {program.mesh.size} chips, but is to run as {build.replicas} replicas of "
+                f"{build.partitions} partitions",
+                remedy="Use one replica, and mark shardings on a mesh.",
+            )
+        # Where `auto_shard` has split a program for one device, its caller still sees whole tensors.
+        is_spread = len(self.devices) > 1
+        self.inputs = [value.spec for value in program.main.arguments] if is_spread else program.inputs
+        self.outputs = outputs = [value.spec for value in program.main.results] if is_spread else program.outputs
+        input_shardings, output_shardings = (
+            texts(list(map(op_sharding, side))) if is_spread else (0, None, None)
+            for side in (program.input_shardings, program.output_shardings)
+        )
         dimensions = array(ctypes.c_int64, [extent for spec in outputs for extent in spec.shape])
         ranks = array(abi.SIZE, [len(spec.shape) for spec in outputs])
         logical_ids = [number for index in range(len(self.devices)) for number in divmod(index, build.partitions)]
@@ -59,9 +75,8 @@ class LoadedProgram:
                 abi.Executable_OutputMemoryKinds: texts([MEMORY_KIND] * len(outputs)),
                 abi.Executable_ParameterMemoryKinds: texts([MEMORY_KIND] * len(program.inputs)),
                 abi.Executable_GetCompileOptions: [*text(build.serialized), *NOTHING_TO_DELETE],
-                # A program for one device has no shardings.
-                abi.Shardings_PJRT_Executable_ParameterShardings: [0, None, None],
-                abi.Shardings_PJRT_Executable_OutputShardings: [0, None, None],
+                abi.Shardings_PJRT_Executable_ParameterShardings: input_shardings,
+                abi.Shardings_PJRT_Executable_OutputShardings: output_shardings,
                 abi.LoadedExecutable_IsDeleted: [False],
                 abi.LoadedExecutable_AddressableDevices: counted(abi.HANDLE, [d.handle for d in self.devices]),
                 abi.LoadedExecutable_AddressableDeviceLogicalIds: [array(ctypes.c_int, logical_ids), len(self.devices)],
@@ -75,34 +90,45 @@ class LoadedProgram:
     @functools.cached_property
     def _executable(self) -> Executable:
         """Made by the first run, so that a program can be compiled and analysed for any target."""
-        device = self.devices[0].open()
+        target, mesh = self.devices[0].target, self.program.mesh
+        if len(self.devices) == mesh.size:
+            mesh = dataclasses.replace(mesh, chips=tuple(device.index for device in self.devices))
         try:
-            return Executable(self.program, device)
-        except DeviceError as error:
-            error.remedy = f"Compile it for {device.target.name}, or start with TTC_TARGET={self.program.target}."
+            return Executable(self.program, open_device(target, mesh=mesh))
+        except TtcError as error:
+            if self.program.target != target.name:
+                error.remedy = f"Compile it for {target.name}, or start with TTC_TARGET={self.program.target}."
             raise
 
-    def run(self, inputs: Sequence[Array], kept: Collection[int]) -> list[Array]:
-        """The inputs that the program may take over are deleted, except those at the positions in `kept`."""
-        executable, buffers = self._executable, [given.buffer for given in inputs]
+    def run(self, inputs: Sequence[Sequence[Array]], kept: Collection[int]) -> list[list[Array]]:
+        """Each input and result is an array on each device.
+
+        The inputs that the program may take over are deleted, except those at the positions in `kept`.
+        """
+        executable, is_spread = self._executable, len(self.devices) > 1
+        buffers = [stack_of(arrays) if is_spread else arrays[0].buffer for arrays in inputs]
         donated = [index for index in self.program.donated if index not in kept]
-        for given in inputs:
+        taken = [index for index in donated if not any(given.is_being_read for given in inputs[index])]
+        for given in itertools.chain(*inputs):
             given.stop_waiting()
         try:
-            results = executable(buffers, [index for index in donated if not inputs[index].is_being_read])
+            results = executable.run_stacks(buffers, taken) if is_spread else executable(buffers, taken)
         finally:  # a program that fails may already have overwritten them
-            for index in donated:
-                inputs[index].delete()
-        return [Array(result, self.devices[0]) for result in results]
+            for given in itertools.chain(*(inputs[index] for index in donated)):
+                given.delete()
+        return [
+            [Array(Part(result, at) if is_spread else result, device) for at, device in enumerate(self.devices)]
+            for result in results
+        ]
 
     @functools.cached_property
     def outline(self) -> bytes:
         """The program as one opaque call. JAX reads the layouts from it as HLO, which has no form for TTNN ops."""
         from ttc.dialects.kit.types import type_text
 
-        inputs, outputs = list(map(type_text, self.program.inputs)), ", ".join(map(type_text, self.program.outputs))
+        inputs, outputs = list(map(type_text, self.inputs)), ", ".join(map(type_text, self.outputs))
         names = [f"%input{index}" for index in range(len(inputs))]
-        results = ", ".join(f"%output{index}" for index in range(len(self.program.outputs)))
+        results = ", ".join(f"%output{index}" for index in range(len(self.outputs)))
         call = f"stablehlo.custom_call @tt_program({', '.join(names)}) : ({', '.join(inputs)}) -> ({outputs})"
         body = f"{results} = {call}\nreturn {results} : {outputs}" if results else "return"
         arguments = ", ".join(map("{}: {}".format, names, inputs))
@@ -175,15 +201,17 @@ def get_executable(args: Any) -> None:
 
 @serves(abi.LoadedExecutable_Execute)
 def execute(args: Any) -> None:
-    if args.num_devices != 1:
-        raise InputError(f"the program is for one device, but got arguments for {args.num_devices}")
-    options = args.options.contents
+    loaded, options = owner(args.executable, LoadedProgram), args.options.contents
+    devices = range(len(loaded.devices))
+    if args.num_devices != len(devices):
+        raise InputError(f"the program is for {len(devices)} devices, but got arguments for {args.num_devices}")
     kept = options.non_donatable_input_indices[: options.num_non_donatable_input_indices]
-    inputs = [owner(handle, Array) for handle in args.argument_lists[0][: args.num_args]]
-    for index, result in enumerate(owner(args.executable, LoadedProgram).run(inputs, kept)):
-        args.output_lists[0][index] = result.handle
-    if args.device_complete_events:
-        args.device_complete_events[0] = _shim.READY_EVENT
+    inputs = [[owner(args.argument_lists[at][index], Array) for at in devices] for index in range(args.num_args)]
+    for index, arrays in enumerate(loaded.run(inputs, kept)):
+        for at, result in enumerate(arrays):
+            args.output_lists[at][index] = result.handle
+    for at in devices if args.device_complete_events else ():
+        args.device_complete_events[at] = _shim.READY_EVENT
 
 
 @serves(abi.Executable_SizeOfGeneratedCodeInBytes)
@@ -212,7 +240,8 @@ def memory_analysis(args: Any) -> None:
     from ttc.runtime.hardware.plan import plan_memory
 
     program = owner(args.executable, LoadedProgram).program
-    inputs, outputs = [logical_bytes(spec) for spec in program.inputs], sum(map(logical_bytes, program.outputs))
+    inputs = [logical_bytes(value.spec) for value in program.main.arguments]
+    outputs = sum(logical_bytes(value.spec) for value in program.main.results)
     clear_outputs(args, "generated_code_size_in_bytes")
     args.argument_size_in_bytes, args.output_size_in_bytes = sum(inputs), outputs
     args.alias_size_in_bytes = min(sum(inputs[index] for index in program.donated), outputs)

@@ -1,12 +1,15 @@
 """XLA's protocol buffers, read and written by jaxlib. The plugin's only use of jaxlib's private names."""
 
+import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxlib import _jax
+from jaxlib import _jax, xla_client
 
 from ttc.runtime.errors import InputError
+from ttc.runtime.hardware.mesh import Sharding
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,16 @@ class BuildOptions:
 def read_build_options(serialized: bytes) -> BuildOptions:
     options = _jax.CompileOptions.ParseFromString(serialized) if serialized else _jax.CompileOptions()
     replicas, partitions = options.num_replicas, options.num_partitions
-    # A client has one device so far, so a program's devices are the first ones.
-    ids = np.arange(replicas * partitions, dtype=np.int32).reshape(replicas, partitions)
+    if options.device_assignment is None:
+        ids = np.arange(replicas * partitions, dtype=np.int32).reshape(replicas, partitions)
+    else:  # jaxlib shows the ids only in its text, partition by partition
+        listed = re.findall(r"Computation\d+\{([\d ,]*)\}", repr(options.device_assignment))
+        ids = np.array([re.findall(r"\d+", part) for part in listed], np.int32).T.copy()
     assignment = _jax.DeviceAssignment.create(ids).serialize()
     overrides = dict(options.env_option_overrides)
-    return BuildOptions(options.SerializeAsString(), overrides, replicas, partitions, assignment, tuple(ids.flat))
+    return BuildOptions(
+        options.SerializeAsString(), overrides, replicas, partitions, assignment, tuple(map(int, ids.flat))
+    )
 
 
 def to_stablehlo(code: bytes, program_format: bytes) -> bytes:
@@ -38,3 +46,15 @@ def to_stablehlo(code: bytes, program_format: bytes) -> bytes:
     if program_format == b"hlo":
         return _jax.mlir.hlo_to_stablehlo(code)
     raise InputError(f"unknown program format {program_format!r}", remedy="Send 'mlir' or 'hlo'.")
+
+
+def op_sharding(sharding: Sharding) -> bytes:
+    """As an OpSharding."""
+    described: Any = xla_client.OpSharding()
+    if not sharding.is_replicated:
+        copies = len(sharding.blocks) // math.prod(sharding.splits)
+        described.type = xla_client.OpSharding.Type.OTHER
+        described.tile_assignment_dimensions = [*sharding.splits, *[copies] * (copies > 1)]
+        described.tile_assignment_devices = np.argsort(sharding.blocks, kind="stable").tolist()
+        described.replicate_on_last_tile_dim = copies > 1
+    return described.SerializeToString()

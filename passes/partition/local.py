@@ -78,12 +78,21 @@ class Localizer:
         if name := _SIZES.get(op.name):  # of a dimension that is taken whole
             sizes = zip(op.attributes[name], shape_of(op.operands[0]))
             op.attributes[name] = ir.DenseI64ArrayAttr.get([min(pair) for pair in sizes])
-        if op.name == "stablehlo.custom_call" and not self.axes.manual:
-            op.attributes["spmd.once"] = ir.BoolAttr.get(True)  # its operands are whole, and the same on every chip
+        if op.name == "stablehlo.custom_call":
+            self._custom_call(op)
         for block in blocks_of(op):
             for index, argument in enumerate(block.arguments):
                 self.cut(argument, marks[index] if op.name == "stablehlo.while" else None)
             self.run(block)
+
+    def _custom_call(self, op: Any) -> None:
+        if not self.axes.manual:
+            op.attributes["spmd.once"] = ir.BoolAttr.get(True)
+        for index, value in enumerate(() if len(op.results) else op.operands):  # Shardy has no rule without a result
+            source, whole = self.shardings[value], self.axes.sharding(None, len(shape_of(value)))
+            if source != whole:
+                gathered = ir.RankedTensorType.get(source.whole_shape(shape_of(value)), value.type.element_type)
+                op.operands[index] = _moved(value, gathered, op, (source, whole), [0] * self.axes.chips)
 
     def _manual(self, op: Any) -> None:
         names = list(sdy.ManualAxesAttr(op.attributes["manual_axes"]))
@@ -119,10 +128,7 @@ class Localizer:
     def _reshard(self, value: Any, source: Sharding, mark: Any, op: Any) -> None:
         target = self.cut(op.result, mark)
         if source != target:
-            shardings = [dataclasses.astuple(sharding) for sharding in (source, target)]
-            value = _spmd_op(
-                "spmd.reshard", value, op.result.type, op, shardings=shardings, apart=self.axes.apart(mark)
-            )
+            value = _moved(value, op.result.type, op, (source, target), self.axes.apart(mark))
         self._forget(op)
         self.shardings[value] = target
         replace(op, [value])
@@ -138,6 +144,11 @@ def _partial_kind(value: Any) -> str:
     producer = value.owner.operation if isinstance(value, ir.OpResult) else None
     kind = reducer(producer) if producer is not None and producer.name == "stablehlo.reduce" else ""
     return kind if kind in IDEMPOTENT else "add"
+
+
+def _moved(value: Any, result_type: Any, before: Any, shardings: Sequence[Sharding], apart: Sequence[int]) -> Any:
+    encoded = [dataclasses.astuple(sharding) for sharding in shardings]
+    return _spmd_op("spmd.reshard", value, result_type, before, shardings=encoded, apart=apart)
 
 
 def _spmd_op(name: str, operand: Any, result_type: Any, before: Any, **attributes: Any) -> Any:

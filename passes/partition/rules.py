@@ -190,10 +190,10 @@ def attach_rules(module: ir.Module, ops: Iterable[Any]) -> None:
     run_passes(module, "func.func(sdy-populate-op-sharding-rules)")
     for op in ops:
         name = op.name
-        is_pointwise = name in LANEWISE and name not in _NAMED_CALLS
+        has_own = name in _SHARDYS_OWN or (name in LANEWISE and name not in _NAMED_CALLS)
         if name == "stablehlo.reshape" and _RULE in op.attributes:
             op.attributes[_RULE] = ir.Attribute.parse(_with_own_factors_whole(str(op.attributes[_RULE])))
-        elif not is_pointwise and name not in _SHARDYS_OWN and name.startswith("stablehlo.") and any(_shapes(op)):
+        elif name.startswith("stablehlo.") and not has_own and len(op.results) and any(_shapes(op)):
             factors = _RULES.get(name.removeprefix("stablehlo."), lambda op: [])(op)
             op.attributes[_RULE] = ir.Attribute.parse(_spell(factors, _shapes(op), len(op.operands)))
 
