@@ -8,11 +8,11 @@ import time
 from collections.abc import Iterator
 
 from ttc.compiler.failures import Compilation, compiling
-from ttc.compiler.pipeline import LEGALIZE, PASSES, pass_context
+from ttc.compiler.pipeline import LEGALIZE, PASSES, legalize, pass_context
 from ttc.dialects.context import parse
 from ttc.dialects.kit import Module
 from ttc.frontends.files import read_model
-from ttc.passes.legalize import legalize_module
+from ttc.passes.partition import on_mesh_of
 from ttc.runtime.errors import CompileError, InputError
 from ttc.tools.flags import add_option_flags, read_options
 
@@ -57,7 +57,8 @@ def _transform(compilation: Compilation, arguments: argparse.Namespace, seconds:
         with stage("parse"):
             parsed = parse(compilation.source, compilation.name)
         with stage(LEGALIZE if LEGALIZE in arguments.passes else "parse"):
-            module = legalize_module(parsed) if LEGALIZE in arguments.passes else Module.adopt(parsed)
+            module = legalize(parsed, context) if LEGALIZE in arguments.passes else Module.adopt(parsed)
+            context = on_mesh_of(module, context)
         for step in (by_name[name] for name in arguments.passes if name != LEGALIZE):
             with stage(step.name):
                 for function in module.functions:

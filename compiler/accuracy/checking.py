@@ -10,7 +10,7 @@ import numpy as np
 from ttc.compiler.accuracy import metrics
 from ttc.compiler.accuracy.causes import Diagnosis, Trial
 from ttc.compiler.accuracy.metrics import OutputCheck
-from ttc.compiler.accuracy.recording import PairedProgram, Recorder, run
+from ttc.compiler.accuracy.recording import PairedProgram, Recorder, run, unpartitioned
 from ttc.compiler.accuracy.report import CheckReport, Finding
 from ttc.compiler.accuracy.search import LARGE_SHARE, Search, Suspect, own_errors
 from ttc.compiler.accuracy.tape import Tape
@@ -19,8 +19,9 @@ from ttc.compiler.pipeline import compile_source
 from ttc.runtime import dtypes
 from ttc.runtime.devices import Device, open_device
 from ttc.runtime.errors import InputError, TtcError
-from ttc.runtime.hardware.mesh import ONE_CHIP
+from ttc.runtime.hardware.mesh import ONE_CHIP, Sharding
 from ttc.runtime.hardware.targets import target_named
+from ttc.runtime.hardware.tensors import TensorSpec
 
 DEFAULT_PCC = 0.99
 NOTABLE_ERROR = 0.015  # several times what a rounding to bfloat16, or a product of float32, loses
@@ -35,7 +36,7 @@ def check_program(
 ) -> CheckReport:
     if not -1 <= threshold <= 1:
         raise InputError(f"a PCC lies between -1 and 1, so {threshold} is no threshold", remedy="Try 0.99.")
-    device = open_device(target_named(paired.program.target), device_name)
+    device = open_device(target_named(paired.program.target), device_name, paired.program.mesh)
     if not device.has_values:
         raise InputError(f"the {device.name} device computes no values to check", remedy="Use the sim device.")
     check = _Check(paired, inputs, device, output_names)
@@ -50,18 +51,25 @@ class _Check:
         self._names = names or [f"output_{index}" for index in range(len(paired.program.outputs))]
         self._recorder = Recorder(device, paired)
         self._results = run(paired.program, inputs, self._recorder.as_device())
-        self._tape = Tape(paired.unfused, [x[None] for x in inputs], ONE_CHIP)
-        # An empty output may be the token of a callback, which is not to run again.
-        filled = [node for node in self._tape.outputs if node.value.spec.size]
-        values = dict(zip(filled, self._tape.evaluate(filled, self._tape.inputs)))
-        self._references = [values.get(node, x[None]) for node, x in zip(self._tape.outputs, self._results)]
+        program = paired.program
+        self._output_shardings = program.output_shardings or _on_one_chip(program.outputs)
+        parts = list(map(Sharding.split, program.input_shardings or _on_one_chip(program.inputs), inputs))
+        self._tape = Tape(paired.unfused, parts, program.mesh)
+        self._references = self._reference_outputs()
         self.outputs = self._compare(self._results)
 
+    def _reference_outputs(self) -> list[np.ndarray]:
+        """Where it can be, the reference is free of the partitioning too."""
+        whole = unpartitioned(self._paired.compilation) if self._tape.mesh.size > 1 else None
+        if whole and [value.spec.shape for value in whole.arguments] == [x.shape for x in self._inputs]:
+            return [stack[0, ...] for stack in _outputs_of(Tape(whole, [x[None] for x in self._inputs], ONE_CHIP))]
+        return list(map(Sharding.join, self._output_shardings, _outputs_of(self._tape)))
+
+    def _stacks(self, outputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return list(map(Sharding.split, self._output_shardings, outputs))
+
     def _compare(self, results: Sequence[np.ndarray]) -> tuple[OutputCheck, ...]:
-        return tuple(
-            metrics.compare(name, str(spec), got, wanted[0, ...])
-            for name, spec, got, wanted in zip(self._names, self._paired.program.outputs, results, self._references)
-        )
+        return tuple(map(metrics.compare, self._names, results, self._references))
 
     def findings(self, threshold: float) -> tuple[Finding, ...]:
         """Of a program that passes, only what stands out."""
@@ -71,13 +79,14 @@ class _Check:
         if not focus:
             return ()
         tape = Tape(self._paired.unfused, list(self._tape.inputs.values()), self._tape.mesh, self._recorder.value_of)
-        results = {node: x[None] for node, x in zip(tape.outputs, self._results) if node.op and x.size}
+        results = {node: x for node, x in zip(tape.outputs, self._stacks(self._results)) if node.op and x.size}
         on_device = {**self._recorder.values_on(tape), **results}
         errors, total = own_errors(tape, on_device), self.outputs[focus[0]].error
         floats = (error for node, error in errors.items() if dtypes.is_float(node.value.spec.dtype))
         if not failing and max([total, *floats]) < NOTABLE_ERROR:
             return ()
-        search = Search(tape, on_device, errors, {index: self._references[index] for index in focus})
+        references = self._stacks(self._references)
+        search = Search(tape, on_device, errors, {index: references[index] for index in focus})
         suspects = [suspect for suspect in search.suspects() if failing or _stands_out(suspect, total)]
         attempt = functools.cache(functools.partial(self._attempt, search, focus))
         found = [Diagnosis(suspect, search).finding(self._paired.compilation.options, attempt) for suspect in suspects]
@@ -102,8 +111,22 @@ class _Check:
             results = run(program, self._inputs, self._device)
         except TtcError:  # unfused, for one, it may not fit
             return None
-        share = search.share_in([results[index][None] for index in focus])
+        stacks = self._stacks(results)
+        share = search.share_in([stacks[index] for index in focus])
         return Trial(share, min(output.score for output in self._compare(results)))
+
+
+def _on_one_chip(specs: Sequence[TensorSpec]) -> list[Sharding]:
+    return [Sharding.replicated(len(spec.shape), 1) for spec in specs]
+
+
+def _outputs_of(tape: Tape) -> list[np.ndarray]:
+    """An empty output may be the token of a callback, which is not to run again."""
+    filled = [node for node in tape.outputs if node.value.spec.size]
+    values = dict(zip(filled, tape.evaluate(filled, tape.inputs)))
+    return [
+        values[node] if node in values else np.empty((tape.mesh.size, *node.value.spec.shape)) for node in tape.outputs
+    ]
 
 
 def _stands_out(suspect: Suspect, total: float) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ttc.runtime import dtypes
+from ttc.runtime.hardware.tensors import TensorSpec
 
 PCC, EQUAL, CLOSENESS = "PCC", "share equal", "1 - error"
 _FLAT = 1e-6  # values that vary by less than this part of their size are one constant to a float32
@@ -33,7 +34,8 @@ def relative_error(got: np.ndarray, wanted: np.ndarray) -> float:
     return math.inf if unlike else _finite_error(got, wanted)
 
 
-def compare(name: str, type: str, got: np.ndarray, wanted: np.ndarray) -> OutputCheck:
+def compare(name: str, got: np.ndarray, wanted: np.ndarray) -> OutputCheck:
+    type = str(TensorSpec(got.shape, got.dtype.name))
     if _is_discrete(wanted):
         differ = got != wanted
         count, gaps = int(differ.sum()), np.abs(got[differ].astype(object) - wanted[differ].astype(object))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,13 +12,17 @@ import numpy as np
 
 from ttc.compiler.accuracy.reference import as_type, wide_type
 from ttc.compiler.accuracy.tape import Node, Tape, Values
-from ttc.compiler.failures import Compilation
-from ttc.compiler.pipeline import LEGALIZE, compile_source
+from ttc.compiler.failures import Compilation, compiling
+from ttc.compiler.pipeline import LEGALIZE, compile_source, pass_context
 from ttc.compiler.program_writer import write_program
+from ttc.dialects.context import parse
 from ttc.dialects.kit import Block, Module, Tensor
 from ttc.passes.context import PassContext
+from ttc.passes.legalize import legalize_module
+from ttc.passes.legalize.entry import is_ttir
 from ttc.runtime.buffer import Buffer
 from ttc.runtime.devices.device import Device, Handle, Kernel
+from ttc.runtime.errors import CompileError
 from ttc.runtime.executor import Executable
 from ttc.runtime.program import Operation, Program, Region
 
@@ -49,6 +54,17 @@ def compile_paired(compilation: Compilation) -> PairedProgram:
     heirs = {number: _heir(tensor, finals) for tensor, number in originals.items()}
     twins = {number: finals[heir] for number, heir in heirs.items() if heir}
     return PairedProgram(compilation, unfused[0], program, twins)
+
+
+def unpartitioned(compilation: Compilation) -> Region | None:
+    """TTIR on whole tensors. There is none for a program that is written for one chip's part, as by `shard_map`."""
+    with compiling(dataclasses.replace(compilation, stage=LEGALIZE)):
+        parsed = parse(compilation.source, compilation.name)
+        try:
+            module = None if is_ttir(parsed) else legalize_module(parsed, compilation.shapes)
+        except CompileError:
+            return None
+        return module and write_program(module, pass_context(compilation.options), {}).main
 
 
 def _numbered(block: Block, region: Region) -> Iterator[tuple[Tensor, int]]:
