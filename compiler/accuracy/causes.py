@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+import operator
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,7 @@ _PRODUCTS = ("ttir.matmul", "ttir.linear", "ttir.conv2d", "ttir.scaled_dot_produ
 _SUMS = ("ttir.add", "ttir.subtract", "ttir.sum", "ttir.mean", "ttir.cumsum", "ttir.layer_norm", *_PRODUCTS)
 _BLOCK_FLOAT_OPTIONS = ("enable_bfp8_conversion", "experimental_enable_weight_bfp8_conversion")
 _EXPLAINED = 0.8  # a guess at an op's rounding is right if it leaves less than this part of the op's error
+_MANY_ROUNDINGS = 16  # a sum or a function rounds many times, and may be this much worse than one rounding
 _MAGNIFIED = 8
 
 
@@ -56,8 +58,11 @@ class Diagnosis:
         self._got, self._exact = search.on_device[self._last], self._evaluate(self._last)
 
     def finding(self, options: Options, attempt: Callable[[Options], Trial | None]) -> Finding:
-        if rounded := self._rounding_culprit():
+        costliest, share = self._roundings()
+        if rounded := next((node for node in (*costliest, self._last) if self._is_explained_by({node})), None):
             return self._blame_type(rounded)
+        if costliest and self._is_explained_by(set(self._fused)):
+            return self._blame_type(costliest[0])
         # Fusing nothing also drops block floats, so it is tried last.
         for changes in (_precision_changes(options) if self._product else [], _fusion_changes(options)):
             trials = [(attempt(dataclasses.replace(options, **change.options)), change) for change in changes]
@@ -73,6 +78,8 @@ class Diagnosis:
                 "Take any large common offset out of the operands first. Or split each into a bfloat16 part and "
                 "the rest, and add up the products of the parts.",
             )
+        if costliest and share >= _MANY_ROUNDINGS**-2:
+            return self._blame_type(costliest[0])
         return self._finding(
             self._last,
             "device",
@@ -86,37 +93,36 @@ class Diagnosis:
         return Finding(_name(node), node.location, kind, cause, remedy, suspect.own_error, suspect.share, execution)
 
     def _alike(self, node: Node) -> list[Node]:
-        return [other for other in self._tape.nodes if (other.name, other.location) == (node.name, node.location)]
+        key = operator.attrgetter("name", "location", "value.spec.dtype")
+        return [other for other in self._tape.nodes if key(other) == key(node)]
 
     def _evaluate(self, node: Node, rounding: Container[Node] = ()) -> np.ndarray:
         return self._tape.evaluate([node], self._known, rounding)[0]
 
-    def _rounding_culprit(self) -> Node | None:
-        """The op of the source whose rounding to its own type gives what the device gave."""
+    def _roundings(self) -> tuple[list[Node], float]:
+        """The ops whose rounding to their own types costs the most, and the share of the error that all would make."""
         floats = [node for node in self._fused if wide_type(node.value.spec.dtype) != node.value.spec.dtype]
-        error = self._suspect.own_error
 
         @functools.cache
         def level(count: int) -> float:
-            return share_of(relative_error(self._evaluate(self._last, set(floats[:count])), self._exact), error)
-
-        def explains(rounding: Container[Node]) -> bool:
-            return relative_error(self._got, self._evaluate(self._last, rounding)) < _EXPLAINED * error
+            error = relative_error(self._evaluate(self._last, set(floats[:count])), self._exact)
+            return share_of(error, self._suspect.own_error)
 
         steps = sorted(leaps(level, 0, len(floats)), key=lambda step: level(step) - level(step + 1))
-        for node in [floats[step] for step in steps] + floats[-1:]:
-            if explains({node}):
-                return node
-        return floats[steps[0]] if steps and explains(set(floats)) else None
+        return [floats[step] for step in steps], level(len(floats))
+
+    def _is_explained_by(self, rounding: Container[Node]) -> bool:
+        return relative_error(self._got, self._evaluate(self._last, rounding)) < _EXPLAINED * self._suspect.own_error
 
     def _blame_type(self, node: Node) -> Finding:
         cause, remedy = _about_rounding(node, relative_error(self._evaluate(node, {node}), self._evaluate(node)))
         finding = self._finding(node, "type", cause + self._magnification(node), remedy)
+        if finding.share < 1 / 2 and len(alike := self._alike(node)) > 1:
+            share = self._search.share_in(self._tape.evaluate(self._search.targets, self._tape.inputs, set(alike)))
+            if share >= max(LARGE_SHARE, 2 * finding.share):
+                return dataclasses.replace(finding, share=share, execution=(0, len(alike)))
         if finding.share >= LARGE_SHARE:
             return finding
-        outputs = self._tape.evaluate(self._search.targets, self._tape.inputs, set(self._alike(node)))
-        if (share := self._search.share_in(outputs)) >= LARGE_SHARE:
-            return dataclasses.replace(finding, share=share, execution=(0, finding.execution[1]))
         if node.value.spec.dtype != "float32":
             remedy = "Mending this op alone will not do: compute the model, or its longest chains, in float32."
         return dataclasses.replace(finding, remedy=remedy)

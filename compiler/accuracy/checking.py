@@ -92,7 +92,8 @@ class _Check:
         found = [Diagnosis(suspect, search).finding(self._paired.compilation.options, attempt) for suspect in suspects]
         if turn := self._wrong_turn(search):
             found = [turn, *(finding for finding in found if finding.share >= LARGE_SHARE)]
-        return tuple(found)
+        distinct = {(finding.op, finding.location, finding.execution): finding for finding in found}
+        return tuple(distinct.values())
 
     def _wrong_turn(self, search: Search) -> Finding | None:
         """The first loop or branch that went another way on the device, where that is what the outputs show."""
@@ -121,15 +122,12 @@ def _on_one_chip(specs: Sequence[TensorSpec]) -> list[Sharding]:
 
 
 def _outputs_of(tape: Tape) -> list[np.ndarray]:
-    """An empty output may be the token of a callback, which is not to run again."""
-    filled = [node for node in tape.outputs if node.value.spec.size]
-    values = dict(zip(filled, tape.evaluate(filled, tape.inputs)))
-    return [
-        values[node] if node in values else np.empty((tape.mesh.size, *node.value.spec.shape)) for node in tape.outputs
-    ]
+    return tape.evaluate(tape.outputs, tape.inputs)
 
 
 def _stands_out(suspect: Suspect, total: float) -> bool:
+    if suspect.is_undone:
+        return False
     if suspect.own_error >= NOTABLE_ERROR and dtypes.is_float(suspect.node.value.spec.dtype):
         return suspect.share >= LARGE_SHARE or total >= NOTABLE_ERROR
     return suspect.share >= 1 / 2 and suspect.share * total**2 >= NOTABLE_ERROR**2

@@ -34,6 +34,8 @@ def as_type(array: np.ndarray, dtype: str) -> np.ndarray:
 def compute(op: Operation, index: int, inputs: Sequence[np.ndarray], mesh: Mesh, *, rounds: bool) -> np.ndarray:
     """One result of an op. Arrays have a first dimension for the chips. With `rounds`, the op keeps its own type."""
     spec = op.results[index].spec
+    if not spec.size:
+        return as_type(np.zeros((mesh.size, *spec.shape)), wide_type(spec.dtype))
     with np.errstate(all="ignore"):
         if op.name == REDUCE_PRECISION:
             return np.where(*inputs) if rounds else inputs[1]

@@ -18,6 +18,7 @@ from ttc.compiler.accuracy.tape import Node, Tape, Values
 
 LARGE_SHARE = 0.2  # of the outputs' squared error
 _WORST_TRIED = 2
+_OVERSHOOT = 3
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Suspect:
     node: Node
     own_error: float
     share: float
+    is_undone: bool  # later ops take most of its error out again, as in a compensated sum
 
 
 def own_errors(tape: Tape, on_device: Values) -> dict[Node, float]:
@@ -66,35 +68,43 @@ class Search:
         self.tape, self.on_device, self._errors, self._references = tape, on_device, errors, references
         self.targets = [tape.outputs[index] for index in references]
         self._inexact = [node for node, error in errors.items() if error > 0]
-        self._position = {node: position for position, node in enumerate(self._inexact)}
         known = {**tape.inputs, **on_device}
-        self._totals = list(map(relative_error, tape.evaluate(self.targets, known), references.values()))
-        self.level = functools.cache(self._level)
+        self._totals = self._errors_in(tape.evaluate(self.targets, known))
+        self._errors_with = functools.cache(self._errors_with_first)
 
     def share_in(self, outputs: Sequence[np.ndarray]) -> float:
         """The part of the device's error that these values of the targets have."""
-        errors = map(relative_error, outputs, self._references.values())
+        return self._share(self._errors_in(outputs))
+
+    def _errors_in(self, outputs: Sequence[np.ndarray]) -> list[float]:
+        return list(map(relative_error, outputs, self._references.values()))
+
+    def _share(self, errors: Sequence[float]) -> float:
         return float(np.mean(list(map(share_of, errors, self._totals))))
 
     def share_without_errors(self) -> float:
         """What is left with every op exact: the work of loops and branches that went another way."""
         return self.share_in(self.tape.evaluate(self.targets, self.tape.inputs))
 
-    def _level(self, count: int) -> float:
-        """With the errors of the first `count` inexact ops alone."""
+    def _errors_with_first(self, count: int) -> list[float]:
+        """Of the targets, with the errors of the first `count` inexact ops alone."""
         if count == len(self._inexact):
-            return 1.0
+            return self._totals
         end = self._inexact[count].order
         earlier = {node: array for node, array in self.on_device.items() if node.order < end}
-        return self.share_in(self.tape.evaluate(self.targets, {**self.tape.inputs, **earlier}))
+        return self._errors_in(self.tape.evaluate(self.targets, {**self.tape.inputs, **earlier}))
+
+    def _level(self, count: int) -> float:
+        return self._share(self._errors_with(count))
+
+    def _suspect(self, position: int) -> Suspect:
+        node, share = self._inexact[position], self._level(position + 1) - self._level(position)
+        pairs = zip(self._errors_with(position + 1), self._totals)
+        return Suspect(node, self._errors[node], share, all(error > _OVERSHOOT * total for error, total in pairs))
 
     def suspects(self) -> list[Suspect]:
         """The ops with a large share; where there is none, the largest that turned up."""
         worst = sorted(self._inexact, key=self._errors.__getitem__, reverse=True)[:_WORST_TRIED]
-        positions = {*leaps(self.level, 0, len(self._inexact)), *map(self._position.__getitem__, worst)}
-        found = [
-            Suspect(node := self._inexact[at], self._errors[node], self.level(at + 1) - self.level(at))
-            for at in sorted(positions)
-        ]
-        found.sort(key=lambda suspect: -suspect.share)
+        positions = {*leaps(self._level, 0, len(self._inexact)), *map(self._inexact.index, worst)}
+        found = sorted(map(self._suspect, sorted(positions)), key=lambda suspect: -suspect.share)
         return [suspect for suspect in found if suspect.share >= LARGE_SHARE] or found[:1]

@@ -82,7 +82,9 @@ class Tape:
             op = dataclasses.replace(op, name=REDUCE_PRECISION)
         first = len(self.nodes)
         for value in op.results:
-            self.nodes.append(Node(len(self.nodes), value, self.executions[value.id], op, inputs))
+            # An empty result needs nothing. It may be the token of a callback, which is then not run again.
+            needed = inputs if value.spec.size else ()
+            self.nodes.append(Node(len(self.nodes), value, self.executions[value.id], op, needed))
             self.executions[value.id] += 1
         return self.nodes[first:]
 

@@ -89,12 +89,12 @@ def test_a_line_that_loses_a_little_each_time():
 
 def test_a_sum_that_stalls_in_a_loop():
     def total(x, dtype=jnp.bfloat16):
-        return lax.fori_loop(0, 600, lambda i, sum: sum + x.astype(dtype), jnp.zeros(x.shape, dtype))
+        return lax.fori_loop(0, 200, lambda i, sum: sum + x.astype(dtype), jnp.zeros(x.shape, dtype))
 
     x = np.abs(X[:2]).astype(jnp.bfloat16)
-    finding = only(check(total, x, pcc=0.999))
-    assert (finding.op, finding.execution) == ("add", (0, 600))
-    assert check(lambda x: total(x, jnp.float32), x, pcc=0.999)
+    finding = only(check(total, x, pcc=0.9999))
+    assert (finding.op, finding.execution) == ("add", (0, 200))
+    assert check(lambda x: total(x, jnp.float32), x, pcc=0.9999)
 
 
 def test_a_branch_that_goes_another_way():
