@@ -27,7 +27,7 @@ from ttc.frontends.pjrt.calls import (
     texts,
 )
 from ttc.frontends.pjrt.client import MEMORY_KIND, Client
-from ttc.frontends.pjrt.xla import BuildOptions, op_sharding, read_build_options, to_stablehlo
+from ttc.frontends.pjrt.xla import BuildOptions, op_sharding, options_for, read_build_options, to_stablehlo
 from ttc.runtime.devices import open_device
 from ttc.runtime.errors import InputError, TtcError, choices
 from ttc.runtime.executor import Executable
@@ -36,6 +36,7 @@ from ttc.runtime.parts import Part
 from ttc.runtime.program import Program
 
 OPTION_PREFIX = "tt_"
+_DEVICES = "pjrt_devices"  # of a serialised executable, for a caller that names none when it loads it
 _MLIR_FORMAT = counted(ctypes.c_char, b"mlir")
 
 
@@ -178,7 +179,9 @@ def compile_program(args: Any) -> None:
 def serialize(args: Any) -> None:
     from ttc.runtime import binary
 
-    data = bytes(binary.serialize(owner(args.executable, LoadedProgram).program))
+    loaded = owner(args.executable, LoadedProgram)
+    options = {**loaded.program.options, _DEVICES: [device.index for device in loaded.devices]}
+    data = bytes(binary.serialize(dataclasses.replace(loaded.program, options=options)))
     args.serialized_bytes, args.serialized_bytes_size = text(data)
     args.serialized_executable, args.serialized_executable_deleter = _shim.new_handle(data), _shim.RELEASE_HANDLE
 
@@ -190,7 +193,8 @@ def deserialize(args: Any) -> None:
     data = args.serialized_executable[: args.serialized_executable_size]
     options = args.overridden_serialized_compile_options[: args.overridden_serialized_compile_options_size]
     program, fingerprint = binary.deserialize(data), hashlib.sha256(data).hexdigest()
-    loaded = LoadedProgram(program, owner(args.client, Client), read_build_options(options), fingerprint)
+    build = read_build_options(options or options_for(program.options.get(_DEVICES, (0,))))
+    loaded = LoadedProgram(program, owner(args.client, Client), build, fingerprint)
     args.loaded_executable = loaded.new_handle()
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +38,13 @@ def read_build_options(serialized: bytes) -> BuildOptions:
     return BuildOptions(
         options.SerializeAsString(), overrides, replicas, partitions, assignment, tuple(map(int, ids.flat))
     )
+
+
+def options_for(device_ids: Sequence[int]) -> bytes:
+    options = _jax.CompileOptions()
+    options.num_partitions = len(device_ids)
+    options.device_assignment = _jax.DeviceAssignment.create(np.array([device_ids], np.int32))
+    return options.SerializeAsString()
 
 
 def to_stablehlo(code: bytes, program_format: bytes) -> bytes:

@@ -79,8 +79,7 @@ class Axes:
     def apart(self, attribute: Any) -> list[int]:
         """Equal for chips whose parts belong to one tensor: other shards of a `shard_map` hold other tensors."""
         mesh = self.mesh_of(attribute)
-        unreduced = map(sdy.AxisRefAttr, sdy.TensorShardingAttr(attribute).unreduced_axes)
-        return mesh.along([*(name for name in self.manual if name in mesh.sizes), *unreduced], self.chips)[1].tolist()
+        return mesh.along((name for name in self.manual if name in mesh.sizes), self.chips)[1].tolist()
 
     def ranks(self, attribute: Any, listed: Iterable[str]) -> list[int]:
         """Each chip's place along some axes of a sharding's mesh, which Shardy gives only as text."""

@@ -1,8 +1,10 @@
 """Runs Shardy on a module with sharding marks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import sdy
 
 from ttc.dialects.context import run_passes
 from ttc.dialects.kit.attributes import decode
@@ -46,6 +48,7 @@ def partition(module: ir.Module, target: Target) -> Partition:
     axes = Axes(meshes_of(module), chips)
     for op in walk(entry):
         _prepare(op, axes)
+    _refuse_unreduced(_marks(entry, "arg_attrs") + _marks(entry, "res_attrs"), entry)
     for argument, mark in zip(entry.arguments, _marks(entry, "arg_attrs")):
         require_even(shape_of(argument), axes.sharding(mark, len(shape_of(argument))), entry.location)
     attach_rules(module, walk(entry))
@@ -67,10 +70,24 @@ def _prepare(op: Any, axes: Axes) -> None:
     if op.name == "sdy.sharding_constraint":
         shape = shape_of(op.result)
         require_even(shape, axes.sharding(op.attributes["sharding"], len(shape)), op.location)
+        # Shardy adds unreduced values up twice. Summed at once, they mean the same.
+        mark = sdy.TensorShardingAttr(op.attributes["sharding"])
+        op.attributes["sharding"] = sdy.TensorShardingAttr.get(mark.mesh_or_ref, mark.dimension_shardings)
+    elif op.name == "sdy.manual_computation":
+        _refuse_unreduced(marks_of(op, "in_shardings") + marks_of(op, "out_shardings"), op)
     elif SHARDING in op.attributes and not any(axes.mesh_of(mark).sizes for mark in marks_of(op)):
         del op.attributes[SHARDING]  # a callback's, which names one chip: all get its result
     if op.name in ("stablehlo.tuple", "stablehlo.get_tuple_element"):
         raise CompileError("tuples cannot be split among chips", location=describe(op.location), remedy="Flatten them.")
+
+
+def _refuse_unreduced(marks: Sequence[Any], op: Any) -> None:
+    if any(mark is not None and sdy.TensorShardingAttr(mark).unreduced_axes for mark in marks):
+        raise CompileError(
+            "an unreduced tensor cannot enter or leave a program or a shard_map",
+            location=describe(op.location),
+            remedy="Sum it first, with psum or jax.sharding.reshard.",
+        )
 
 
 def _marks(entry: Any, side: str) -> list[Any]:

@@ -1,0 +1,195 @@
+"""JAX's own ways to use several devices, on `tt`. test_jax_meshes.py runs this for each target."""
+
+import functools
+import os
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.sharding import AxisType, Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+os.environ["TTC_TARGET"] = os.environ["MESH_CASES_TARGET"]
+CHIPS = {"n300": 2, "qb2": 4, "t3k": 8}[os.environ["TTC_TARGET"]]
+X, W = np.random.default_rng(0).standard_normal((2, 16, 16), np.float32) / 2
+close = functools.partial(np.testing.assert_allclose, rtol=1e-2, atol=2e-2)
+
+
+def grid(platform="tt", shape=(2, CHIPS // 2), names=("a", "b"), **options):
+    return Mesh(np.reshape(jax.devices(platform)[: np.prod(shape)], shape), names, **options)
+
+
+def put(x, *spec, mesh=None):
+    return jax.device_put(x, NamedSharding(mesh or grid(), P(*spec)))
+
+
+def agrees_with_the_cpu(run):
+    """`run` takes a mesh."""
+    jax.tree.map(close, *(jax.device_get(run(grid(platform))) for platform in ("tt", "cpu")))
+
+
+def test_each_chip_is_a_device_with_its_own_memory():
+    devices = jax.devices("tt")
+    assert [device.id for device in devices] == list(range(CHIPS))
+    before = [device.memory_stats()["bytes_in_use"] for device in devices]
+    y = jax.jit(jnp.exp)(jax.device_put(np.zeros((256, 256), np.float32), devices[-1]))
+    grown = [device.memory_stats()["bytes_in_use"] - was for device, was in zip(devices, before)]
+    assert y.devices() == {devices[-1]} and grown[-1] >= y.nbytes and max(grown[:-1]) <= 0
+    close(y, 1)
+
+
+def test_output_shardings_are_inferred():
+    y = jax.jit(jnp.matmul)(put(X, "a"), put(W, None, "b"))
+    assert y.sharding.is_equivalent_to(NamedSharding(grid(), P("a", "b")), 2)
+    for shard in y.addressable_shards:
+        close(shard.data, (X @ W)[shard.index])
+
+
+def test_an_unplaced_argument_and_a_given_output_sharding():
+    wanted = NamedSharding(grid(), P(None, ("b", "a")))
+    y = jax.jit(lambda x, w: x @ w + x, out_shardings=wanted)(put(X, "a", "b"), W)
+    assert y.sharding == wanted
+    close(y, X @ W + X)
+
+
+def test_copies_between_devices_and_shardings():
+    first, last = jax.devices("tt")[0], jax.devices("tt")[-1]
+    y = jax.device_put(X, first) + 1
+    y = jax.device_put(y, last) + 1
+    y = put(y, "a") + 1
+    y = put(y, None, ("a", "b")) + 1
+    backwards = Mesh(np.array(jax.devices("tt")[::-1]), ("x",))
+    y = put(y, "x", mesh=backwards) + 1
+    close(y.addressable_shards[0].data + 1, X[y.addressable_shards[0].index] + 6)
+    close(jax.device_put(y, first) + 1, X + 6)
+
+
+def test_donated_state_stays_right_over_steps():
+    def run(mesh):
+        step = jax.jit(lambda w, x: w - jax.grad(lambda w: ((x @ w) ** 2).mean())(w), donate_argnums=0)
+        w, x = put(W, None, "b", mesh=mesh), put(X, "a", mesh=mesh)
+        for _ in range(3):
+            w, old = step(w, x), w
+        assert old.is_deleted()
+        return w
+
+    agrees_with_the_cpu(run)
+
+
+def test_a_copy_outlives_the_donation_of_its_source():
+    y = put(X, "a") + 1
+    copy = jax.device_put(y.addressable_shards[0].data, jax.devices("tt")[-1])
+    jax.jit(lambda y: jnp.tanh(y * 3) + y, donate_argnums=0)(y)
+    close(copy, X[:8] + 1)
+
+
+def test_shard_map_has_gradients():
+    def run(mesh):
+        @jax.shard_map(mesh=mesh, in_specs=(P("a", "b"), P("b")), out_specs=P())
+        def loss(x, w):
+            product = lax.ppermute(lax.psum(x @ w, "b"), "a", [(0, 1), (1, 0)])
+            return lax.pmean(jnp.tanh(product).sum() * (1 + lax.axis_index("a")), "a")
+
+        return jax.jit(jax.value_and_grad(loss, (0, 1)))(put(X, "a", "b", mesh=mesh), put(W, "b", mesh=mesh))
+
+    agrees_with_the_cpu(run)
+
+
+def test_shard_map_over_some_axes_leaves_the_others_to_the_compiler():
+    def run(mesh):
+        def local(x, w):
+            return lax.psum(lax.with_sharding_constraint(x @ w, P(None, "b")) @ w, "a")
+
+        with jax.set_mesh(mesh):
+            mapped = jax.shard_map(local, in_specs=(P("a"), P()), out_specs=P(), axis_names={"a"})
+            return jax.jit(mapped)(put(X, ("a", "b"), mesh=mesh), put(W, "b", mesh=mesh))
+
+    agrees_with_the_cpu(run)
+
+
+def test_pmap():
+    def run(mesh):
+        devices = list(mesh.devices.flat)
+        mapped = jax.pmap(lambda x: (x / lax.pmax(x.max(), "i"), lax.psum(x, "i")), "i", devices=devices)
+        return mapped(X[:CHIPS])
+
+    agrees_with_the_cpu(run)
+
+
+def test_pmap_has_gradients():
+    def loss(w, x):
+        return lax.pmean(jnp.tanh(x @ w).sum(), "i")
+
+    def run(mesh):
+        return jax.pmap(jax.grad(loss), "i", in_axes=(None, 0), devices=list(mesh.devices.flat))(W, X[:CHIPS])
+
+    agrees_with_the_cpu(run)
+
+
+def test_explicit_axes():
+    def run(mesh):
+        mesh = Mesh(mesh.devices, mesh.axis_names, axis_types=(AxisType.Explicit,) * 2)
+        with jax.set_mesh(mesh):
+            x, w = put(X, "a", "b", mesh=mesh), put(W, "b", mesh=mesh)
+            partial = jax.jit(lambda x, w: jnp.dot(x, w, out_sharding=P("a", unreduced={"b"})))
+            whole = jax.jit(lambda x, w: jax.sharding.reshard(partial(x, w), P("a", "b")))
+            return jax.jit(lambda x, w: jnp.dot(x, w, out_sharding=P("a")))(x, w), whole(x, w)
+
+    agrees_with_the_cpu(run)
+
+
+def test_two_meshes_over_the_same_chips():
+    line = grid(shape=(CHIPS,), names=("x",))
+    summed = jax.shard_map(lambda x: lax.psum(x, "x"), mesh=line, in_specs=P("x"), out_specs=P())
+    y = jax.jit(lambda x, w: summed(x @ w))(put(X, "b", "a"), put(W, None, "x", mesh=line))
+    close(y, (X @ W).reshape(CHIPS, -1, 16).sum(0))
+
+
+def test_a_mesh_of_some_chips_and_of_one():
+    for chips in 2, 1:
+        mesh = Mesh(np.array(jax.devices("tt")[-chips:]), ("x",))
+        summed = jax.jit(jax.shard_map(lambda x: lax.psum(x, "x"), mesh=mesh, in_specs=P("x"), out_specs=P()))
+        close(summed(put(X, "x", mesh=mesh)), X.reshape(chips, -1, 16).sum(0))
+
+
+def test_branches_and_loops_that_differ_between_chips():
+    def run(mesh):
+        @jax.shard_map(mesh=mesh, in_specs=P(("a", "b")), out_specs=P(("a", "b")), check_vma=False)
+        def local(x):
+            at = lax.axis_index(("a", "b"))
+            x = lax.switch(at, [jnp.sin, jnp.negative, lambda x: x * 3], x)
+            return lax.fori_loop(0, at, lambda i, x: lax.cond(x.sum() > 0, lambda: x - 1, lambda: x + i), x)
+
+        return jax.jit(local)(put(X, ("a", "b"), mesh=mesh))
+
+    agrees_with_the_cpu(run)
+
+
+def test_a_callback_runs_once_or_once_a_shard():
+    seen = []
+
+    def note(x):
+        jax.debug.callback(lambda value: seen.append(value.shape), x)
+        return x
+
+    x = put(X, "a")
+    jax.jit(lambda x: note(x) + 1)(x)
+    jax.jit(jax.shard_map(note, mesh=grid(), in_specs=P("a"), out_specs=P("a")))(x)
+    assert seen == [(16, 16)] + [(8, 16)] * CHIPS
+    close(jax.jit(lambda x: jax.pure_callback(np.flipud, x, x) * 2)(x), X[::-1] * 2)
+
+
+def test_a_serialised_executable_keeps_its_shardings():
+    from jax.experimental import serialize_executable
+
+    x = put(X, "a", "b")
+    compiled = jax.jit(lambda x: x.T @ x).lower(x).compile()
+    again = serialize_executable.deserialize_and_load(*serialize_executable.serialize(compiled), backend="tt")
+    close(again(x), X.T @ X)
+
+
+def test_an_uneven_split_is_refused():
+    with pytest.raises(Exception, match=r"mesh_cases.py:\d+.*dimension 0 .* \[15, 16\] cannot be split among 2"):
+        jax.jit(lambda x: lax.with_sharding_constraint(x[1:], NamedSharding(grid(), P("a"))) * 2)(put(X))
