@@ -29,6 +29,7 @@ class Options:
     enable_bfp8_conversion: bool = False
     experimental_enable_weight_bfp8_conversion: bool = False
     dump: str = ""
+    enable_layer_fusion: bool = True
 
     @classmethod
     def resolve(cls, explicit: Mapping[str, Any] | None = None) -> Options:

@@ -75,6 +75,7 @@ def pass_context(options: Options) -> PassContext:
         options.math_fidelity,
         options.enable_bfp8_conversion,
         options.experimental_enable_weight_bfp8_conversion,
+        layer_fusion=options.enable_layer_fusion,
     )
 
 

@@ -19,6 +19,7 @@ class PassContext:
     mesh: Mesh = ONE_CHIP
     input_shardings: tuple[Sharding, ...] = ()
     output_shardings: tuple[Sharding, ...] = ()
+    layer_fusion: bool = True
 
     @property
     def chip(self) -> Chip:
