@@ -59,7 +59,8 @@ class CompiledProgram:
         check_input_count(self._program, len(inputs))
         buffers = [self._buffer(index, value) for index, value in enumerate(inputs)]
         if self._executable is None:
-            self._executable = Executable(self._program, open_device(target_named(self._program.target), self._device))
+            device = open_device(target_named(self._program.target), self._device, self._program.mesh)
+            self._executable = Executable(self._program, device)
         return [np.array(result.numpy()) for result in self._executable(buffers)]
 
     def _buffer(self, index: int, value: Any) -> Buffer:

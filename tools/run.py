@@ -31,7 +31,7 @@ def _savable(array: np.ndarray) -> np.ndarray:
 def run(arguments: argparse.Namespace) -> int:
     program = binary.load(arguments.binary)
     given = None if arguments.random and not arguments.inputs else read_inputs(arguments, program)
-    device = open_device(target_named(program.target), arguments.device)
+    device = open_device(target_named(program.target), arguments.device, program.mesh)
     if arguments.output and not device.has_values:
         raise InputError(f"the {device.name} device computes no values to save", remedy="Drop -o, or use --device sim.")
     arrays = read_inputs(arguments, program, needs_values=device.has_values) if given is None else given
