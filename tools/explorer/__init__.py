@@ -1,0 +1,1 @@
+"""Programs as graphs for Google's Model Explorer, and the server that shows them."""
