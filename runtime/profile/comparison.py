@@ -37,6 +37,7 @@ def totals(profile: Profile) -> list[Total]:
         Total("ops", "count", profile.ops),
         Total("op runs", "count", profile.runs),
         Total("DRAM traffic", "bytes", profile.cost.dram_bytes),
+        Total("link traffic", "bytes", profile.cost.link_bytes),
         Total("peak L1 a core", "bytes", profile.l1.peak),
         Total("peak DRAM", "bytes", profile.dram.peak),
     ]

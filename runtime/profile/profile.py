@@ -69,7 +69,9 @@ class Profile:
 
     def caveats(self) -> list[str]:
         """What the estimate leaves out or assumes, in this program."""
-        notes = []
+        notes, mesh = [], self.program.mesh
+        if mesh.size > 1:
+            notes.append(f"It runs on {mesh} chips. The figures are one chip's, but for the traffic over all links.")
         for step, _ in with_runs(self.cost.steps):
             where = f" at {step.op.location}" if step.op.location else ""
             if step.op.name == "ttcore.while" and step.op.attributes.get("trip_count") is None:

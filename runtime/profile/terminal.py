@@ -56,6 +56,8 @@ def _overview(profile: Profile) -> Iterator[str]:
     yield f"estimated time a call: {cost.estimated_us:.1f} us (roofline {cost.bound_us:.1f} us)"
     yield f"ops a call: {profile.ops}" + f", run {profile.runs} times in all" * (profile.runs != profile.ops)
     yield f"DRAM traffic a call: {size_text(cost.dram_bytes)}"
+    if cost.link_bytes:
+        yield f"link traffic a call: {size_text(cost.link_bytes)}"
     bounds = profile.grouped(lambda call: bound_name(call.bound))
     if shares := [f"{name} {_share(group.ns, profile)}" for name, group in bounds.items() if group.ns]:
         yield f"bound by: {', '.join(shares)}"
@@ -109,6 +111,7 @@ def _compared(profile: Profile, comparison: Comparison, top: int) -> Iterator[st
     rows = [
         (mine.name, _amount(mine), _amount(theirs), f"{mine.value / theirs.value - 1:+.1%}" if theirs.value else "")
         for mine, theirs in zip(totals(profile), totals(other))
+        if mine.value or theirs.value
     ]
     yield from _table(("", "this", "other", "change"), "<>>>", rows)
     yield from _changes("op kind", comparison.by_kind[:top])

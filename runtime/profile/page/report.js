@@ -25,7 +25,7 @@ function timeByBound(ops) {
 function showOverview() {
   document.title = `${data.file} · ttc profile`;
   for (const id of ["file", "title", "disclaimer"]) byId(id).textContent = data[id];
-  for (const { name, unit, value } of data.totals) {
+  for (const { name, unit, value } of data.totals.filter((total) => total.value)) {
     byId("totals").append(element("div", {}, element("dt", {}, name), element("dd", {}, text[unit](value))));
   }
   byId("legend").append(element("span", { class: "hint" }, "Estimated time, by what bounds each op:"));
@@ -113,7 +113,7 @@ function showComparison(other) {
     figure("Other", (total) => total.other, amount),
     figure("Change", (total) => (total.other ? total.value / total.other - 1 : 0), ratio),
   ];
-  showTable(byId("changed-totals"), totalColumns, totals);
+  showTable(byId("changed-totals"), totalColumns, totals.filter((total) => total.value || total.other));
   const changes = [
     figure("Change", (row) => row.this.ns - row.other.ns, signed(text.ns)),
     figure("This", (row) => row.this.ns, text.ns),
