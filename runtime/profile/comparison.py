@@ -1,6 +1,7 @@
 """Two builds side by side."""
 
-from collections.abc import Callable
+import os
+from collections import Counter
 from typing import NamedTuple
 
 from ttc.runtime.profile.calls import Call
@@ -45,10 +46,25 @@ def totals(profile: Profile) -> list[Total]:
 
 def compare(this: Profile, other: Profile) -> Comparison:
     """The largest changes come first."""
+    mine, theirs = _files(this), _files(other)
+    moved = {theirs[name]: file for name, file in mine.items() if name in theirs}
 
-    def changes(key: Callable[[Call], str]) -> list[Change]:
-        mine, theirs = this.grouped(key), other.grouped(key)
-        rows = (Change(name, mine.get(name, Group()), theirs.get(name, Group())) for name in mine | theirs)
-        return sorted(rows, key=lambda change: -abs(change.ns))
+    def same_line(call: Call) -> str:
+        """The other build may come from another copy of the source, in another folder."""
+        file, colon, line = source_line(call).rpartition(":")
+        return moved.get(file, file) + colon + line
 
-    return Comparison(other, changes(lambda call: call.name), changes(source_line))
+    by_kind = _changes(*(profile.grouped(lambda call: call.name) for profile in (this, other)))
+    return Comparison(other, by_kind, _changes(this.grouped(source_line), other.grouped(same_line)))
+
+
+def _files(profile: Profile) -> dict[str, str]:
+    """Source files by name, but for those that share theirs."""
+    files = {source_line(call).rpartition(":")[0] for call in profile.calls}
+    counts = Counter(map(os.path.basename, files))
+    return {name: file for file in files if counts[name := os.path.basename(file)] == 1}
+
+
+def _changes(mine: dict[str, Group], theirs: dict[str, Group]) -> list[Change]:
+    rows = (Change(key, mine.get(key, Group()), theirs.get(key, Group())) for key in mine | theirs)
+    return sorted(rows, key=lambda change: -abs(change.ns))

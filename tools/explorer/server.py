@@ -43,7 +43,7 @@ class Explorer(socketserver.ThreadingTCPServer):
 
     def __init__(self, web_app: Path, label: str, graphs: list[Json], port: int) -> None:
         self.answers = _files(web_app) | {
-            path: ("application/json", json.dumps(answer).encode()) for path, answer in _api(label, graphs).items()
+            path: ("application/json", json.dumps(answer).encode()) for path, answer in _api(graphs).items()
         }
         try:
             super().__init__((LOOPBACK, port), _Handler)
@@ -66,9 +66,9 @@ def _files(web_app: Path) -> dict[str, tuple[str, bytes]]:
     return files
 
 
-def _api(label: str, graphs: list[Json]) -> dict[str, Any]:
+def _api(graphs: list[Json]) -> dict[str, Any]:
     # The app opens the largest graph of the first collection, so the first graph has a collection to itself.
-    parts = {label: graphs[:1], f"{label}, other graphs": graphs[1:]}
+    parts = {"": graphs[:1], "other graphs": graphs[1:]}
     collections = [{"label": name, "graphs": listed} for name, listed in parts.items() if listed]
     return {
         "/api/v1/load_graphs_json": {"graphCollections": collections},

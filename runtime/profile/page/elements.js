@@ -1,6 +1,8 @@
 "use strict";
 // Elements and figures. Text is only ever appended as text, never parsed as markup.
 
+const MAX_FOLDERS = 8;
+
 const byId = (id) => document.getElementById(id);
 const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
 
@@ -51,18 +53,19 @@ function boundLabel(bound, suffix = "") {
 
 /** A function that shortens any of these locations to as few folders as tell the files apart. */
 function shortener(locations) {
-  const split = (location) => location.match(/^(.*?)((?::\d+){0,2})$/s).slice(1);
-  const files = [...new Set(locations.map((location) => split(location)[0]))];
+  // After the file come a line and a column, or the name of an ONNX node.
+  const split = (location) => (location.match(/^(.*?)((?::\d+){1,2})$/s) ?? location.match(/^(.{0,2}[^:]*)(.*)$/s)).slice(1);
   const tail = (file, parts) => file.split(/[/\\]/).slice(-parts).join("/");
   const short = new Map();
-  for (const file of files) {
-    let parts = 1;
-    const isAmbiguous = () => files.some((other) => other !== file && tail(other, parts) === tail(file, parts));
-    while (parts < file.length && isAmbiguous()) parts++;
-    short.set(file, tail(file, parts));
+  let files = [...new Set(locations.map((location) => split(location)[0]))];
+  for (let parts = 1; files.length && parts <= MAX_FOLDERS; parts++) {
+    for (const [name, alike] of groupBy(files, (file) => tail(file, parts))) {
+      if (alike.length === 1) short.set(alike[0], name);
+    }
+    files = files.filter((file) => !short.has(file));
   }
   return (location) => {
     const [file, position] = split(location);
-    return short.get(file) + position || "(no source line)";
+    return (short.get(file) ?? file) + position || "(no source line)";
   };
 }

@@ -62,6 +62,8 @@ def test_the_table_sorts_filters_and_groups_and_the_charts_follow(tmp_path):
     seen.held = texts("#dram-held td:nth-child(2)");
     seen.curves = all(".level").map((curve) => curve.getBBox().height > 0);
     seen.changed = texts("#changed-kinds td:first-child, #changed-lines td:first-child");
+    const places = ["/a/x/m.py:1:2", "/b/x/m.py:3", "/b/n.py:4:5", "/c/net.onnx:/layer.0/MatMul", ""];
+    seen.places = places.map(shortener(places));
     seen.notice = texts("#disclaimer")[0];
     """
     seen, facts = used(path, actions, "--against", other), report(binary.load(path))
@@ -73,6 +75,7 @@ def test_the_table_sorts_filters_and_groups_and_the_charts_follow(tmp_path):
     assert seen["filtered"] == ["ttnn.matmul"] and seen["lines"][0] == line
     time, unit = seen["totals"]["estimated time"].split()
     assert float(time) * {"µs": 1, "ms": 1e3}[unit] == pytest.approx(facts["estimated_us"], rel=1e-3)
+    assert seen["places"] == ["a/x/m.py:1:2", "b/x/m.py:3", "n.py:4:5", "net.onnx:/layer.0/MatMul", "(no source line)"]
     assert "w" in seen["held"] and seen["curves"] == [True, True]
     assert {"ttnn.matmul", line} <= set(seen["changed"]) and "estimated" in seen["notice"]
 

@@ -155,6 +155,16 @@ def test_two_builds_are_compared_by_kind_and_by_line(built, capsys):
     assert f"{comparison.by_line[0].ns / 1e3:+.1f}" in text.split("By source line")[1]
 
 
+def test_lines_are_matched_between_two_copies_of_the_source(tmp_path):
+    def build(file):
+        save(tmp_path / "m.ttnn", profiled.named_source("x", file))
+        return profile_in(tmp_path)
+
+    new, old, unrelated = map(build, ("/new/model.py", "/old/model.py", "/old/other.py"))
+    assert [(change.key, change.ns) for change in compare(new, old).by_line] == [("/new/model.py:7", 0)]
+    assert {change.key for change in compare(new, unrelated).by_line} == {"/new/model.py:7", "/old/other.py:7"}
+
+
 def test_tt_perf_report_reads_the_csv(built, tmp_path):
     pytest.importorskip("tt_perf_report")
     script = "import sys; from tt_perf_report.perf_report import main\nfor path, out in zip(*[iter(sys.argv[1:])] * 2):"
