@@ -62,7 +62,7 @@ def compiling(compilation: Compilation) -> Iterator[Compilation]:
 
 def _internal_error(compilation: Compilation, error: Exception) -> CompileError:
     place = traceback.extract_tb(error.__traceback__)[-1]
-    where = f"{os.path.basename(place.filename)}:{place.lineno}"
+    where = f"{Path(*Path(place.filename).parts[-2:])}:{place.lineno}"
     try:
         folder, command = _save_reproducer(compilation, error)
         remedy = f"This is a bug in ttc. Please report it with the reproducer in {folder}\n  To repeat it: {command}"

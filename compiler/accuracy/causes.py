@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-import operator
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -93,8 +92,12 @@ class Diagnosis:
         return Finding(_name(node), node.location, kind, cause, remedy, suspect.own_error, suspect.share, execution)
 
     def _alike(self, node: Node) -> list[Node]:
-        key = operator.attrgetter("name", "location", "value.spec.dtype")
-        return [other for other in self._tape.nodes if key(other) == key(node)]
+        """The same result of the same op of the source, each time that it runs."""
+
+        def key(node: Node) -> object:
+            return _name(node), node.location, node.value.spec.dtype, node.op and node.op.results.index(node.value)
+
+        return [other for other in self._tape.nodes if other.location == node.location and key(other) == key(node)]
 
     def _evaluate(self, node: Node, rounding: Container[Node] = ()) -> np.ndarray:
         return self._tape.evaluate([node], self._known, rounding)[0]
@@ -117,7 +120,11 @@ class Diagnosis:
     def _blame_type(self, node: Node) -> Finding:
         cause, remedy = _about_rounding(node, relative_error(self._evaluate(node, {node}), self._evaluate(node)))
         finding = self._finding(node, "type", cause + self._magnification(node), remedy)
-        if finding.share < 1 / 2 and len(alike := self._alike(node)) > 1:
+        alike = self._alike(node)
+        if len(set(alike).intersection(self._fused)) > 1:  # they share the error of one op of the device
+            alone = relative_error(self._evaluate(self._last, {node}), self._exact)
+            finding = dataclasses.replace(finding, share=finding.share * share_of(alone, self._suspect.own_error))
+        if finding.share < 1 / 2 and len(alike) > 1:
             share = self._search.share_in(self._tape.evaluate(self._search.targets, self._tape.inputs, set(alike)))
             if share >= max(LARGE_SHARE, 2 * finding.share):
                 return dataclasses.replace(finding, share=share, execution=(0, len(alike)))
