@@ -86,7 +86,8 @@ class _Check:
         if not failing and max([total, *floats]) < NOTABLE_ERROR:
             return ()
         references = self._stacks(self._references)
-        search = Search(tape, on_device, errors, {index: references[index] for index in focus})
+        distance = metrics.shortfall if failing else metrics.relative_error
+        search = Search(tape, on_device, errors, {index: references[index] for index in focus}, distance)
         suspects = [suspect for suspect in search.suspects() if failing or _stands_out(suspect, total)]
         attempt = functools.cache(functools.partial(self._attempt, search, focus))
         found = [Diagnosis(suspect, search).finding(self._paired.compilation.options, attempt) for suspect in suspects]

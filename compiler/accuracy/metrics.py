@@ -34,6 +34,14 @@ def relative_error(got: np.ndarray, wanted: np.ndarray) -> float:
     return math.inf if unlike else _finite_error(got, wanted)
 
 
+def shortfall(got: np.ndarray, wanted: np.ndarray) -> float:
+    """The part of the error that lowers the score: to a PCC, a wrong scale or offset is none."""
+    output = compare("", got, wanted)
+    if output.measure == PCC and math.isfinite(output.error):
+        return math.sqrt(max(2 - 2 * output.score, 0))
+    return relative_error(got, wanted)
+
+
 def compare(name: str, got: np.ndarray, wanted: np.ndarray) -> OutputCheck:
     type = str(TensorSpec(got.shape, got.dtype.name))
     if _is_discrete(wanted):

@@ -63,9 +63,15 @@ class Search:
     """For the cause of the error in the outputs whose references are given, by position."""
 
     def __init__(
-        self, tape: Tape, on_device: Values, errors: Mapping[Node, float], references: Mapping[int, np.ndarray]
+        self,
+        tape: Tape,
+        on_device: Values,
+        errors: Mapping[Node, float],
+        references: Mapping[int, np.ndarray],
+        distance: Callable[[np.ndarray, np.ndarray], float],
     ) -> None:
         self.tape, self.on_device, self._errors, self._references = tape, on_device, errors, references
+        self._distance = distance
         self.targets = [tape.outputs[index] for index in references]
         self._inexact = [node for node, error in errors.items() if error > 0]
         known = {**tape.inputs, **on_device}
@@ -77,7 +83,7 @@ class Search:
         return self._share(self._errors_in(outputs))
 
     def _errors_in(self, outputs: Sequence[np.ndarray]) -> list[float]:
-        return list(map(relative_error, outputs, self._references.values()))
+        return list(map(self._distance, outputs, self._references.values()))
 
     def _share(self, errors: Sequence[float]) -> float:
         return float(np.mean(list(map(share_of, errors, self._totals))))
