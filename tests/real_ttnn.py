@@ -23,7 +23,7 @@ needs_ttnn = pytest.mark.skipif(
 
 def replay(program):
     """Runs a program on the mock device, and gives the L1 that it used: `.peak_bytes`, and `.ops` for each op."""
-    device = open_device(target_named(program.target), "mock")
+    device = open_device(target_named(program.target), "mock", program.mesh)
     zeros = [np.broadcast_to(np.zeros((), dtypes.numpy_dtype(spec.dtype)), spec.shape) for spec in program.inputs]
     with device.measuring_l1() as usage:
         Executable(program, device)([Buffer.from_host(array) for array in zeros])

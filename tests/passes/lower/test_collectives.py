@@ -1,0 +1,131 @@
+"""Every collective through shard_map, against the CPU and on the mock device."""
+
+import jax
+import numpy as np
+import pytest
+from compare import assert_same, draw
+from jax import lax
+from jax.sharding import Mesh, PartitionSpec
+from real_ttnn import needs_ttnn, replay
+
+import ttc
+from ttc.runtime.hardware.plan import plan_memory
+
+MESHES = {"1x2": ("n300", (1, 2)), "2x2": ("qb2", (2, 2)), "2x4": ("t3k", (2, 4))}
+BOTH = ("rows", "columns")
+GROUPS = [("1x2", "columns"), ("2x2", "rows"), ("2x2", BOTH), ("2x4", "columns"), ("2x4", BOTH)]
+TOLERANCE = {"bfloat16": 4e-2, "float16": 4e-3}
+
+
+def on_each_chip(local, mesh_name, *parts, **options):
+    """Compiles `local` for one part of each array on each chip, and holds it to the CPU."""
+    target, shape = MESHES[mesh_name]
+    mesh = Mesh(np.array(jax.devices("cpu")[: shape[0] * shape[1]]).reshape(shape), BOTH)
+    spec = PartitionSpec(BOTH)
+
+    def one_chip(*stacks):
+        return [result[None] for result in local(*(stack[0] for stack in stacks))]
+
+    function = jax.shard_map(one_chip, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+    arrays = [draw(dtype, mesh.size, *part) for dtype, part in parts]
+    program = ttc.compile(function, *arrays, target=target, **options)
+    assert_same(program(*arrays), jax.jit(function)(*arrays), TOLERANCE.get(parts[0][0], 1e-5))
+    return program
+
+
+def chips_along(mesh_name, axis):
+    sizes = dict(zip(BOTH, MESHES[mesh_name][1]))
+    return sizes.get(axis) or sizes["rows"] * sizes["columns"]
+
+
+def every_collective(x, axis, chips):
+    """Along each dimension that the chips divide."""
+    total = lax.pmax if x.dtype == bool else lax.psum
+    shifted = [(chip, (chip + 1) % chips) for chip in range(chips)]
+    results = [total(x, axis), lax.all_gather(x, axis), *(lax.ppermute(x, axis, to) for to in (shifted, shifted[1:]))]
+    for dim in range(x.ndim):
+        results.append(lax.all_gather(x, axis, axis=dim, tiled=True))
+        if x.shape[dim] % chips == 0:
+            results += [lax.all_to_all(x, axis, dim, joined, tiled=True) for joined in {dim, (dim + 1) % x.ndim}]
+            if x.dtype != bool:
+                results.append(lax.psum_scatter(x, axis, scatter_dimension=dim, tiled=True))
+    return results
+
+
+def check_every_collective(mesh_name, axis, dtype, shape):
+    chips = chips_along(mesh_name, axis)
+    program = on_each_chip(lambda x: every_collective(x, axis, chips), mesh_name, (dtype, shape))
+    return program.report(), program._program
+
+
+def shapes_for(chips):
+    return [(), (3 * chips,), (32 * chips, 64), (chips, 5, 7 * chips), (2, chips, 1, 3, 32)]
+
+
+@pytest.mark.parametrize("rank", range(5))
+@pytest.mark.parametrize(("mesh_name", "axis"), GROUPS, ids=str)
+def test_any_rank_and_axis(mesh_name, axis, rank):
+    dtype = ("float32", "int32", "bfloat16")[(rank + GROUPS.index((mesh_name, axis))) % 3]
+    facts, _ = check_every_collective(mesh_name, axis, dtype, shapes_for(chips_along(mesh_name, axis))[rank])
+    assert not facts["host_ops"] and facts["link_bytes"] > 0
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "uint32", "float16"])
+def test_narrow_types_stay_on_the_chips(dtype):
+    assert not check_every_collective("2x2", "columns", dtype, (4, 6))[0]["host_ops"]
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "float64", "complex64", "complex128"])
+def test_types_of_the_host_keep_their_bits(dtype):
+    with jax.enable_x64():
+        program = on_each_chip(lambda x: every_collective(x, "columns", 2), "1x2", (dtype, (2, 3)))
+        (x,) = [draw(dtype, 2, 2, 3)]
+        np.testing.assert_array_equal(program(x)[1], [x, x])
+
+
+def layer(x, up, down):
+    for _ in range(2):
+        x = x + lax.psum(jax.nn.gelu(x @ up) @ down, "columns")
+    return [x]
+
+
+LAYER_PARTS = ("bfloat16", (64, 64)), ("bfloat16", (64, 96)), ("bfloat16", (96, 64))
+
+
+def test_fusion_and_placement_apply_around_a_sum():
+    program = on_each_chip(lambda x, up, down: layer(x, up / 8, down / 8), "1x2", *LAYER_PARTS)
+    ops = list(program._program.main.walk())
+    assert program.report()["ops"]["ttnn.all_reduce"] == 2 and "ttnn.gelu" not in program.report()["ops"]
+    assert any(value.spec.memory.buffer == "l1" for op in ops for value in op.results)
+
+
+def test_a_sum_of_constants_is_still_a_sum():
+    def local(x):
+        return [x + lax.psum(jax.numpy.arange(3.0), "columns"), lax.all_gather(jax.numpy.ones(3), "columns")]
+
+    on_each_chip(local, "1x2", ("float32", (3,)))
+
+
+def test_a_loop_starts_each_permute_from_zeros():
+    def local(x):
+        def step(carried, _):
+            return carried + lax.ppermute(carried, "columns", [(0, 1)]) - lax.ppermute(carried, "columns", [(1, 0)]), 0
+
+        return lax.scan(step, x, length=20)[:1]
+
+    on_each_chip(local, "1x2", ("int32", (300, 300)))
+
+
+@needs_ttnn
+@pytest.mark.parametrize(
+    ("mesh_name", "axis", "dtype", "rank"),
+    [
+        *(("1x2", "columns", dtype, rank) for dtype, rank in (("float32", 0), ("int32", 1), ("bfloat16", 2), ("float32", 3))),
+        ("2x2", BOTH, "bfloat16", 1),
+        ("2x4", BOTH, "float32", 2),
+    ],
+    ids=str,
+)
+def test_the_mock_accepts_them_within_the_planned_l1(mesh_name, axis, dtype, rank):
+    _, program = check_every_collective(mesh_name, axis, dtype, shapes_for(chips_along(mesh_name, axis))[rank])
+    assert replay(program).peak_bytes <= plan_memory(program).peak_l1_bytes
