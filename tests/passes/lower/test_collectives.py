@@ -120,7 +120,10 @@ def test_a_loop_starts_each_permute_from_zeros():
 @pytest.mark.parametrize(
     ("mesh_name", "axis", "dtype", "rank"),
     [
-        *(("1x2", "columns", dtype, rank) for dtype, rank in (("float32", 0), ("int32", 1), ("bfloat16", 2), ("float32", 3))),
+        *(
+            ("1x2", "columns", dtype, rank)
+            for dtype, rank in (("float32", 0), ("int32", 1), ("bfloat16", 2), ("float32", 3))
+        ),
         ("2x2", BOTH, "bfloat16", 1),
         ("2x4", BOTH, "float32", 2),
     ],

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -45,6 +46,16 @@ def test_a_trace_keeps_its_memory_and_follows_its_weights(on_mock):
     command = [sys.executable, str(Path(__file__).with_name("trace_on_mock.py"))]
     done = subprocess.run(command, env=on_mock, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr[-2000:]
+
+
+def test_tensors_outlive_a_change_of_mesh(monkeypatch):
+    monkeypatch.delenv("TTC_TTNN_PYTHON", raising=False)
+    chosen = {"TTC_DEVICE": "ttnn", "TTC_TARGET": "t3k", "TTXLA_LOGGER_LEVEL": "INFO"}
+    environment = without_ttnn_settings() | script_environment(TARGETS["t3k"]) | chosen
+    command = [sys.executable, str(Path(__file__).with_name("meshes_on_mock.py"))]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert re.findall(r"opened (\S+) chips", done.stderr) == ["1x1", "2x4", "1x2", "2x4", "1x2"]
 
 
 @needs_ttsim

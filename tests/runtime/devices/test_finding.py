@@ -22,13 +22,13 @@ def plug_in(tmp_path, monkeypatch):
     for name in ("TT_METAL_SIMULATOR", "TT_METAL_MOCK_CLUSTER_DESC_PATH"):
         monkeypatch.delenv(name, raising=False)
 
-    def add(pci_id, board=""):
-        entry = tmp_path / "sys" / "tenstorrent!0"
+    def add(pci_id, board="", number=0):
+        entry = tmp_path / "sys" / f"tenstorrent!{number}"
         (entry / "device").mkdir(parents=True)
         (entry / "device" / "device").write_text(f"{pci_id}\n")
         if board:
             (entry / "tt_card_type").write_text(f"{board}\n")
-        (tmp_path / "0").touch()
+        (tmp_path / str(number)).touch()
 
     return add
 
@@ -47,6 +47,16 @@ def test_a_card_is_found_and_is_the_default(plug_in, monkeypatch, pci_id, board,
     assert (find_card().name, default_device_name()) == (target, "ttnn")
     monkeypatch.setenv("TTC_DEVICE", "sim")
     assert open_device(find_card()).name == "sim"
+
+
+@pytest.mark.parametrize(("pci_id", "board", "target"), [("0x401e", "n300", "t3k"), ("0xb140", "p300c", "qb2")])
+def test_four_device_files_make_a_system(plug_in, capsys, pci_id, board, target):
+    for number in range(4):
+        assert getattr(find_card(), "name", "") != target
+        plug_in(pci_id, board, number)
+    devices.run(argparse.Namespace(json=True, mock_env=None))
+    first = json.loads(capsys.readouterr().out)[0]
+    assert (first["target"], first["mesh"], first["default"]) == (target, list(TARGETS[target].mesh), True)
 
 
 def test_a_card_without_a_device_file_is_not_ours(plug_in, tmp_path):

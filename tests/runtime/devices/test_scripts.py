@@ -83,6 +83,29 @@ def test_host_ops_in_a_script_give_the_cpus_values(tmp_path):
         np.testing.assert_allclose(got, expected, rtol=1e-9, atol=1e-12)
 
 
+def on_mesh(local, *inputs):
+    mesh, spec = jax.sharding.Mesh(np.array(jax.devices("cpu")[:4]).reshape(2, 2), ("a", "b")), jax.P("a", "b")
+    function = jax.jit(jax.shard_map(local, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False))
+    return compiled(function, *inputs, target="qb2"), function
+
+
+@needs_ttnn
+def test_a_script_opens_a_mesh(tmp_path):
+    def local(w, x):
+        h = jax.lax.ppermute(jax.lax.psum(x @ w, "a"), ("a", "b"), [(0, 3)])
+        return jax.lax.cond(jax.lax.psum(h.sum(), ("a", "b")) > 0, lambda: h + jax.lax.axis_index("b"), lambda: h)
+
+    assert [output.shape for output in run(on_mesh(local, W, X)[0], tmp_path, W, X)] == [(32, 32)]
+
+
+@needs_ttnn
+def test_a_script_runs_host_ops_on_each_chips_part(tmp_path):
+    with jax.enable_x64():
+        x = X.astype(np.float64)
+        program, function = on_mesh(lambda x: x - x.max(), x)
+        np.testing.assert_array_equal(run(program, tmp_path, x)[0], function(x))
+
+
 @pytest.mark.skipif(not find_ttsim(), reason="needs ttsim: see docs/devices.md")
 def test_a_script_gives_the_cpus_values_on_ttsim(tmp_path):
     program = compiled(everything, W, X, target=find_ttsim().target.name)
