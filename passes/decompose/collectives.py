@@ -9,10 +9,16 @@ from ttc.dialects.ttir import build
 from ttc.passes.context import PassContext
 from ttc.runtime import dtypes
 from ttc.runtime.hardware.mesh import Mesh
-from ttc.runtime.hardware.rules.collectives import RANK, cuts_between_tiles
-from ttc.runtime.hardware.tensors import Shape
+from ttc.runtime.hardware.rules.collectives import RANK, cuts_between_tiles, scatter_dim
+from ttc.runtime.hardware.targets import TILE
+from ttc.runtime.hardware.tensors import Shape, ceil_div, round_up
 
 _WORD_BITS = 32
+_LARGE_SUM = 1 << 16  # elements; below it, two more calls take longer than the bytes that they save
+
+
+def _in_tiles(shape: Shape) -> int:
+    return ceil_div(shape[-2], TILE) * ceil_div(shape[-1], TILE)
 
 
 def _stacked(count: int, part: Shape) -> Shape:
@@ -83,6 +89,18 @@ def sum_other_types(op: ttir.AllReduce | ttir.ReduceScatter) -> Tensor | None:
     return total
 
 
+def pad_large_sum(op: ttir.AllReduce) -> Tensor | None:
+    """ttnn gathers every chip's copy of a tensor that it cannot cut into equal runs of tiles. Padding is cheaper."""
+    shape = (1, 1, *op.shape)[-max(op.rank, 2) :]
+    if op.size < _LARGE_SUM or scatter_dim((math.prod(shape[:-2]), *shape[-2:]), op.group_size) is not None:
+        return None
+    run = TILE * op.group_size
+    grown = (shapes.resized(shape, dim, round_up(shape[dim], run)) for dim in (len(shape) - 1, len(shape) - 2))
+    best = min((each for each in grown if scatter_dim(each[-2:], op.group_size) is not None), key=_in_tiles)
+    padded = build.pad(build.reshape(op.input, shape), 0, [(0, new - old) for old, new in zip(shape, best)])
+    return build.reshape(build.slice_(op.clone(input=padded), (0,) * len(shape), shape), op.shape)
+
+
 def move_as_words(op: ttir.Collective) -> Tensor | None:
     """What lives only on the host travels in pieces that the device can hold."""
     if op.dtype not in dtypes.HOST_ONLY:
@@ -124,5 +142,5 @@ def exchange_ragged(op: ttir.AllToAll) -> Tensor | None:
 def decompose_collectives(function: Function, context: PassContext) -> None:
     if any(isinstance(op, ttir.Collective) for op in function.block.walk()):
         by_axis = functools.partial(one_axis_at_a_time, context.mesh)
-        patterns = drop_idle, by_axis, sum_other_types, move_as_words, gather_ragged, split_ragged, exchange_ragged
-        rewrite(function.block, patterns)
+        for_tiles = pad_large_sum, gather_ragged, split_ragged, exchange_ragged
+        rewrite(function.block, (drop_idle, by_axis, sum_other_types, move_as_words, *for_tiles))

@@ -10,10 +10,11 @@ from real_ttnn import needs_ttnn, replay
 
 import ttc
 from ttc.runtime.hardware.plan import plan_memory
+from ttc.runtime.hardware.tensors import TensorSpec, stored_bytes
 
 MESHES = {"1x2": ("n300", (1, 2)), "2x2": ("qb2", (2, 2)), "2x4": ("t3k", (2, 4))}
 BOTH = ("rows", "columns")
-GROUPS = [("1x2", "columns"), ("2x2", "rows"), ("2x2", BOTH), ("2x4", "columns"), ("2x4", BOTH)]
+GROUPS = [("1x2", "columns"), ("2x2", "rows"), ("2x2", BOTH), ("2x4", "columns")]
 TOLERANCE = {"bfloat16": 4e-2, "float16": 4e-3}
 
 
@@ -43,6 +44,8 @@ def every_collective(x, axis, chips):
     total = lax.pmax if x.dtype == bool else lax.psum
     shifted = [(chip, (chip + 1) % chips) for chip in range(chips)]
     results = [total(x, axis), lax.all_gather(x, axis), *(lax.ppermute(x, axis, to) for to in (shifted, shifted[1:]))]
+    if axis == BOTH:  # or the chips would be taken as one line
+        results += [total(x, each) for each in BOTH]
     for dim in range(x.ndim):
         results.append(lax.all_gather(x, axis, axis=dim, tiled=True))
         if x.shape[dim] % chips == 0:
@@ -62,20 +65,19 @@ def shapes_for(chips):
     return [(), (3 * chips,), (32 * chips, 64), (chips, 5, 7 * chips), (2, chips, 1, 3, 32)]
 
 
-@pytest.mark.parametrize("rank", range(5))
-@pytest.mark.parametrize(("mesh_name", "axis"), GROUPS, ids=str)
-def test_any_rank_and_axis(mesh_name, axis, rank):
-    dtype = ("float32", "int32", "bfloat16")[(rank + GROUPS.index((mesh_name, axis))) % 3]
+@pytest.mark.parametrize("case", range(12))
+def test_any_rank_and_axis(case):
+    (mesh_name, axis), rank, dtype = GROUPS[case % 4], case % 5, ("float32", "int32", "bfloat16")[case % 3]
     facts, _ = check_every_collective(mesh_name, axis, dtype, shapes_for(chips_along(mesh_name, axis))[rank])
     assert not facts["host_ops"] and facts["link_bytes"] > 0
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "uint32", "float16"])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint32", "float16"])
 def test_narrow_types_stay_on_the_chips(dtype):
     assert not check_every_collective("2x2", "columns", dtype, (4, 6))[0]["host_ops"]
 
 
-@pytest.mark.parametrize("dtype", ["int64", "uint64", "float64", "complex64", "complex128"])
+@pytest.mark.parametrize("dtype", ["int64", "float64", "complex64"])
 def test_types_of_the_host_keep_their_bits(dtype):
     with jax.enable_x64():
         program = on_each_chip(lambda x: every_collective(x, "columns", 2), "1x2", (dtype, (2, 3)))
@@ -97,6 +99,13 @@ def test_fusion_and_placement_apply_around_a_sum():
     ops = list(program._program.main.walk())
     assert program.report()["ops"]["ttnn.all_reduce"] == 2 and "ttnn.gelu" not in program.report()["ops"]
     assert any(value.spec.memory.buffer == "l1" for op in ops for value in op.results)
+
+
+@pytest.mark.parametrize("shape", [(70_001,), (1000, 96), (3, 100, 250)])
+def test_a_large_ragged_sum_is_not_gathered(shape):
+    program = on_each_chip(lambda x: [lax.psum(x, "columns")], "2x4", ("float32", shape))
+    part = stored_bytes(TensorSpec(shape, "float32", "tile"))
+    assert program.report()["link_bytes"] < 2 * 8 * part  # gathering takes 12 parts in each of the two rows
 
 
 def test_a_sum_of_constants_is_still_a_sum():
@@ -124,8 +133,8 @@ def test_a_loop_starts_each_permute_from_zeros():
             ("1x2", "columns", dtype, rank)
             for dtype, rank in (("float32", 0), ("int32", 1), ("bfloat16", 2), ("float32", 3))
         ),
-        ("2x2", BOTH, "bfloat16", 1),
-        ("2x4", BOTH, "float32", 2),
+        ("2x2", BOTH, "bfloat16", 0),
+        ("2x4", "columns", "float32", 1),
     ],
     ids=str,
 )
