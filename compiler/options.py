@@ -30,6 +30,7 @@ class Options:
     experimental_enable_weight_bfp8_conversion: bool = False
     dump: str = ""
     enable_layer_fusion: bool = True
+    auto_shard: bool = False
 
     @classmethod
     def resolve(cls, explicit: Mapping[str, Any] | None = None) -> Options:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from jaxlib.mlir import ir
 
+from ttc.compiler import auto_shard
 from ttc.compiler.dumps import Dumps
 from ttc.compiler.failures import Compilation, compiling
 from ttc.compiler.options import Options
@@ -22,11 +23,13 @@ from ttc.passes.legalize.module import adopt_ttir, make_plain
 from ttc.passes.lower.function import lower_to_ttnn
 from ttc.passes.lower.verify import verify_ttnn
 from ttc.passes.partition import legalize_part, on_mesh_of, run_in_lockstep
+from ttc.passes.partition.plans import UNSPLIT, Plan, Unsuitable, mark
 from ttc.passes.prepare import prepare_weights
 from ttc.passes.simplify import canonicalize, narrow_integers
-from ttc.runtime.hardware.plan import plan_memory
+from ttc.runtime.hardware.plan import DramShortage, plan_memory
 from ttc.runtime.hardware.targets import target_named
 from ttc.runtime.hardware.tensors import Shape
+from ttc.runtime.logs import logger
 from ttc.runtime.program import Program
 
 
@@ -88,10 +91,31 @@ def compile_source(
     watch: Watcher | None = None,
 ) -> Program:
     """`source` is StableHLO or TTIR, as text or bytecode. `name` is its file, and `shapes` fix dynamic inputs."""
-    with compiling(Compilation(source, name, options, shapes)) as compilation:
-        module, context, dumps = _run(compilation, PASSES, watch)
+    request = Compilation(source, name, options, shapes)
+    try:
+        if not options.auto_shard:
+            return _build(request, UNSPLIT, watch)
+        plan, program = auto_shard.fastest(_builder(request), options)
+    except DramShortage as error:
+        remedy = auto_shard.smallest_that_holds(_builder(request), options, error.resident_bytes)
+        error.remedy = f"{remedy}\n  {error.remedy}"
+        raise
+    if len(verdicts := [note.text for note in program.notes if note.kind == "sharded"]) > 1:
+        logger.warning("ttc: for %s, auto_shard %s", program.name, verdicts[0])
+    if watch or options.dump:
+        _build(request, plan, watch)
+    return program
+
+
+def _builder(request: Compilation) -> auto_shard.Build:
+    return lambda options, plan: _build(dataclasses.replace(request, options=options), plan)
+
+
+def _build(request: Compilation, plan: Plan, watch: Watcher | None = None) -> Program:
+    with compiling(request) as compilation:
+        module, context, dumps = _run(compilation, PASSES, plan, watch)
         compilation.stage = "write-program"
-        program = write_program(module, context, dataclasses.asdict(dataclasses.replace(options, dump="")))
+        program = write_program(module, context, dataclasses.asdict(dataclasses.replace(request.options, dump="")))
         plan_memory(program)
         dumps.keep_binary(program)
         return program
@@ -101,8 +125,10 @@ def emit_ir(
     source: str | bytes, options: Options, dialect: str, *, name: str = "", shapes: Sequence[Shape] | None = None
 ) -> str:
     """The program as "ttir", after fusion, or as "ttnn"; or its kernels alone, as "ttkernel"."""
-    with compiling(Compilation(source, name, options, shapes)) as compilation:
-        module = _run(compilation, TTIR_PASSES if dialect == "ttir" else PASSES)[0]
+    request = Compilation(source, name, options, shapes)
+    plan = auto_shard.fastest(_builder(request), options)[0] if options.auto_shard else UNSPLIT
+    with compiling(request) as compilation:
+        module = _run(compilation, TTIR_PASSES if dialect == "ttir" else PASSES, plan)[0]
         text = str(module)
         kernels = "".join(
             f"{op}\n" for op in module.handle.body.operations if op.operation.name == KernelDefinition.name
@@ -110,13 +136,21 @@ def emit_ir(
         return (kernels or "// This program has no kernels of its own.\n") if dialect == "ttkernel" else text
 
 
-def legalize(parsed: ir.Module, context: PassContext, shapes: Sequence[Shape] | None = None) -> Module:
+def legalize(
+    parsed: ir.Module, context: PassContext, shapes: Sequence[Shape] | None = None, plan: Plan = UNSPLIT
+) -> Module:
     """One chip's part of a module, as TTIR."""
-    return adopt_ttir(parsed) if is_ttir(parsed) else legalize_part(make_plain(parsed, shapes), context.target)
+    if is_ttir(parsed):
+        if plan != UNSPLIT:
+            raise Unsuitable
+        return adopt_ttir(parsed)
+    plain = make_plain(parsed, shapes)
+    mark(plain, plan)
+    return legalize_part(plain, context.target)
 
 
 def _run(
-    compilation: Compilation, passes: Sequence[Pass], watch: Watcher | None = None
+    compilation: Compilation, passes: Sequence[Pass], plan: Plan, watch: Watcher | None = None
 ) -> tuple[Module, PassContext, Dumps]:
     parsed, options = parse(compilation.source, compilation.name), compilation.options
     context, dumps = pass_context(options), Dumps.start(options.dump, parsed)
@@ -127,7 +161,7 @@ def _run(
             watch(compilation.stage, module, context)
 
     compilation.stage = LEGALIZE
-    module = legalize(parsed, context, compilation.shapes)
+    module = legalize(parsed, context, compilation.shapes, plan)
     context = on_mesh_of(module, context)
     finished(module)
     for step in passes:

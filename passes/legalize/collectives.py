@@ -90,6 +90,8 @@ def _too_few_chips(op: Source) -> Exception:
 def _among(op: Source) -> _Among:
     mesh = op.reader.mesh
     groups = op.attribute("replica_groups") or [list(range(mesh.size))]
+    if mesh.size == 1 and not isinstance(groups, list):
+        groups = [[0]]
     if not isinstance(groups, list) or sorted(chip for group in groups for chip in group) != list(range(mesh.size)):
         raise _too_few_chips(op)
     return _Among(mesh, groups)

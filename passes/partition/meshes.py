@@ -2,18 +2,27 @@
 
 import itertools
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import sdy
 
 from ttc.dialects.context import run_passes
+from ttc.dialects.kit.attributes import decode
+from ttc.passes.legalize.groups import groups_by_rank
 from ttc.passes.partition.axes import SHARDING, NamedMesh, marks_of
 from ttc.passes.partition.inlining import ops_in, walk
 from ttc.runtime.errors import CompileError
 
 Renaming = Mapping[str, Sequence[str]]  # the finer axes that each axis consists of
+_NAME = re.compile(r'"(?:[^"\\]|\\.)*"')
+_BY_AXES = re.compile(
+    r"#stablehlo.replica_group_mesh_axes<mesh = @(?P<mesh>\w+), "
+    rf"axes = \[(?P<axes>(?:#stablehlo.axis_ref<name = {_NAME.pattern}>,? ?)*)\]>"
+)
 
 
 def _declarations(module: ir.Module) -> dict[str, Any]:
@@ -22,6 +31,16 @@ def _declarations(module: ir.Module) -> dict[str, Any]:
 
 def meshes_of(module: ir.Module) -> dict[str, NamedMesh]:
     return {name: NamedMesh.read(op.attributes["mesh"]) for name, op in _declarations(module).items()}
+
+
+def list_replica_groups(module: ir.Module, entry: Any, chips: int) -> None:
+    """Newer JAX names a collective's groups by the axes of a mesh."""
+    meshes = meshes_of(module)
+    for op in walk(entry):
+        if "replica_groups" in op.attributes and (found := _BY_AXES.fullmatch(str(op.attributes["replica_groups"]))):
+            names = [decode(ir.Attribute.parse(name)) for name in _NAME.findall(found["axes"])]
+            ranks = meshes[found["mesh"]].along(names, chips)[1].tolist()
+            op.attributes["replica_groups"] = ir.DenseElementsAttr.get(np.array(groups_by_rank(ranks)).data)
 
 
 def _bounds(mesh: NamedMesh) -> list[int]:

@@ -14,7 +14,7 @@ from ttc.passes.legalize.groups import best_mesh, groups_used_by
 from ttc.passes.partition.axes import SHARDING, Axes, marks_of
 from ttc.passes.partition.inlining import blocks_of, inline_calls, ops_in, walk
 from ttc.passes.partition.local import Localizer, require_even, shape_of
-from ttc.passes.partition.meshes import meshes_of, unify_meshes
+from ttc.passes.partition.meshes import list_replica_groups, meshes_of, unify_meshes
 from ttc.passes.partition.rules import attach_rules
 from ttc.runtime.errors import CompileError
 from ttc.runtime.hardware.mesh import Partition
@@ -33,7 +33,6 @@ def chips_asked_for(module: ir.Module) -> int:
 def inlined_entry(module: ir.Module) -> Any:
     entry = entry_function(module)
     inline_calls(entry, functions_of(module))
-    run_passes(module, "symbol-dce")
     return entry
 
 
@@ -44,6 +43,8 @@ def partition(module: ir.Module, target: Target) -> Partition:
         return Partition()
     require_chips(chips, target)
     entry = inlined_entry(module)
+    list_replica_groups(module, entry, chips)
+    run_passes(module, "symbol-dce")
     unify_meshes(module, entry, chips)
     axes = Axes(meshes_of(module), chips)
     for op in walk(entry):
@@ -72,7 +73,8 @@ def _prepare(op: Any, axes: Axes) -> None:
         require_even(shape, axes.sharding(op.attributes["sharding"], len(shape)), op.location)
         # Shardy adds unreduced values up twice. Summed at once, they mean the same.
         mark = sdy.TensorShardingAttr(op.attributes["sharding"])
-        op.attributes["sharding"] = sdy.TensorShardingAttr.get(mark.mesh_or_ref, mark.dimension_shardings)
+        summed = sdy.TensorShardingAttr.get(mark.mesh_or_ref, mark.dimension_shardings, mark.replicated_axes)
+        op.attributes["sharding"] = summed
     elif op.name == "sdy.manual_computation":
         _refuse_unreduced(marks_of(op, "in_shardings") + marks_of(op, "out_shardings"), op)
     elif SHARDING in op.attributes and not any(axes.mesh_of(mark).sizes for mark in marks_of(op)):

@@ -1,0 +1,72 @@
+"""Compares ways to spread a program over chips by compiling each: for `auto_shard`, and for one that does not fit."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ttc.compiler.options import Options
+from ttc.passes.partition.plans import UNSPLIT, Plan, Unsuitable, plans_for
+from ttc.runtime.errors import CompileError
+from ttc.runtime.hardware.costs import estimate_program
+from ttc.runtime.hardware.plan import DramShortage
+from ttc.runtime.hardware.targets import TARGETS, Target, target_named
+from ttc.runtime.program import Note, Program
+
+Build = Callable[[Options, Plan], Program]
+
+
+class Trial(NamedTuple):
+    plan: Plan
+    outcome: Program | CompileError
+
+
+def _trials(build: Build, options: Options) -> Iterator[Trial]:
+    chips = target_named(options.target).chips if options.auto_shard else 1
+    for plan in plans_for(chips):
+        outcome: Program | CompileError
+        try:
+            outcome = build(dataclasses.replace(options, dump=""), plan)
+        except Unsuitable:
+            continue
+        except CompileError as error:
+            outcome = error.with_traceback(None)
+        yield Trial(plan, outcome)
+
+
+def fastest(build: Build, options: Options) -> tuple[Plan, Program]:
+    """The plan of the least estimated time among those that fit, and its program, whose notes say so."""
+    best: tuple[float, Plan, Program] | None = None
+    verdicts, errors = {}, []
+    for plan, outcome in _trials(build, options):
+        if isinstance(outcome, CompileError):
+            errors.append(outcome)
+            verdicts[plan] = "does not fit in DRAM" if isinstance(outcome, DramShortage) else "cannot be compiled"
+            continue
+        estimate = estimate_program(outcome).estimated_us
+        verdicts[plan] = f"an estimated {estimate:,.0f} us"
+        if best is None or estimate <= best[0]:  # of equals, the later takes fewer chips
+            best = estimate, plan, outcome
+    if best is None:
+        raise errors[0] if isinstance(errors[-1], DramShortage) else errors[-1]
+    _, plan, program = best
+    texts = [f"chose {plan}: {verdicts.pop(plan)}", *(f"passed over {other}: {why}" for other, why in verdicts.items())]
+    return plan, dataclasses.replace(program, notes=(*(Note("sharded", text) for text in texts), *program.notes))
+
+
+def _total_dram(target: Target) -> int:
+    return target.chips * target.chip.dram_bytes
+
+
+def smallest_that_holds(build: Build, options: Options, least_bytes: int) -> str:
+    """A remedy for a program that needs at least `least_bytes` of DRAM, and has found too little."""
+    asked = target_named(options.target)
+    for target in sorted(TARGETS.values(), key=_total_dram):
+        is_tried = target == asked and (options.auto_shard or target.chips == 1)
+        if is_tried or _total_dram(target) < max(least_bytes, asked.chip.dram_bytes + 1):
+            continue
+        other = dataclasses.replace(options, target=target.name, auto_shard=target.chips > 1)
+        for plan, outcome in _trials(build, other):
+            if isinstance(outcome, Program):
+                how = f", with auto_shard=true ({plan})" if plan != UNSPLIT else ""
+                return f"The smallest target that holds it is {target.name}{how}."
+    return "No target holds it as it is."
