@@ -23,13 +23,12 @@ def main() -> int:
     options = {"target": "t3k", "auto_shard": True, "experimental_enable_weight_bfp8_conversion": True}
     report = ttc.compile(step, *shapes, **options).report()
     seconds, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF)
-    collectives = {name: count for name, count in report["ops"].items() if "all_" in name or "scatter" in name}
+    collectives = {name: count for name, count in report["ops"].items() if "all_" in name or "reduce_" in name}
     print(*report["sharded"], sep="\n")
     print(f"{collectives}; {report['peak_dram_bytes'] / GIB:.1f} GiB a chip")
     print(f"{seconds:.0f} s ({usage.ru_utime:.0f} s of CPU), {usage.ru_maxrss * 1024 / GIB:.2f} GiB on the host")
-    return int(
-        collectives.get("ttnn.all_reduce") != 2 * LLAMA_70B.layers or seconds > 120 or usage.ru_maxrss > 2e9 / 1024
-    )
+    is_tensor_parallel = collectives.get("ttnn.all_reduce") == 2 * LLAMA_70B.layers
+    return int(not is_tensor_parallel or seconds > 120 or usage.ru_maxrss * 1024 > 2e9)
 
 
 if __name__ == "__main__":

@@ -171,6 +171,20 @@ def part(op: Source) -> list[Any]:
     return op.operands
 
 
+@handles("spmd.own_rows")
+def own_rows(op: Source) -> Tensor:
+    (indices,), last = op.operands, op.attribute("last")
+    first = build.cast(build.reshape(_own_row(op.reader.mesh, op.attribute("firsts")), ()), indices.dtype)
+    return build.subtract(indices if last is None else build.clamp(indices, 0, last), first)
+
+
+@handles("spmd.keep_own")
+def keep_own(op: Source) -> Tensor:
+    (found, rows), windows = op.operands, op.attribute("window_dims")
+    rows = build.reshape(rows, [1 if d in windows else size for d, size in enumerate(found.shape)])
+    return build.where(build.and_(build.greater_equal(rows, 0), build.less(rows, op.attribute("rows"))), found, 0)
+
+
 @handles("spmd.combine")
 def combine(op: Source) -> Tensor:
     groups, kind = sorted(map(sorted, groups_by_rank(op.attribute("ranks")))), op.attribute("kind")

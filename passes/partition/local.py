@@ -9,14 +9,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from jaxlib.mlir import ir
-from jaxlib.mlir.dialects import sdy
+from jaxlib.mlir.dialects import sdy, stablehlo
 
 from ttc.dialects.kit.attributes import spell
 from ttc.dialects.kit.locations import describe
 from ttc.passes.partition.axes import SHARDING, Axes, marks_of
 from ttc.passes.partition.inlining import blocks_of, ops_in, replace, splice
-from ttc.passes.partition.rules import IDEMPOTENT, reducer
+from ttc.passes.partition.rules import IDEMPOTENT, reducer, rows_dimension
 from ttc.runtime.errors import CompileError
 from ttc.runtime.hardware.mesh import Sharding
 
@@ -80,10 +81,29 @@ class Localizer:
             op.attributes[name] = ir.DenseI64ArrayAttr.get([min(pair) for pair in sizes])
         if op.name == "stablehlo.custom_call":
             self._custom_call(op)
+        if op.name in ("stablehlo.gather", "stablehlo.scatter") and (dimension := rows_dimension(op)) is not None:
+            self._own_rows(op, dimension)
         for block in blocks_of(op):
             for index, argument in enumerate(block.arguments):
                 self.cut(argument, marks[index] if op.name == "stablehlo.while" else None)
             self.run(block)
+
+    def _own_rows(self, op: Any, dimension: int) -> None:
+        """Of a table that is split by rows, a chip serves only its own. A gather gives zeros for the others."""
+        table, indices = op.operands[0], op.operands[1]
+        sharding, rows = self.shardings[table], shape_of(table)[dimension]
+        if sharding.splits[dimension] == 1:
+            return
+        firsts = (np.unravel_index(sharding.blocks, sharding.splits)[dimension] * rows).tolist()
+        clamped = {"last": rows * sharding.splits[dimension] - 1} if op.name == "stablehlo.gather" else {}
+        op.operands[1] = own = _spmd_op("spmd.own_rows", indices, indices.type, op, firsts=firsts, **clamped)
+        if clamped:
+            windows = stablehlo.GatherDimensionNumbers(op.attributes["dimension_numbers"]).offset_dims
+            named = {"rows": ir.Attribute.parse(spell(rows)), "window_dims": ir.DenseI64ArrayAttr.get(windows)}
+            place, found = ir.InsertionPoint.after(op), op.result
+            kept = ir.Operation.create("spmd.keep_own", [found.type], [found, own], named, loc=op.location, ip=place)
+            found.replace_all_uses_except(kept.result, kept)
+            self.shardings[kept.result] = self.shardings[found]
 
     def _custom_call(self, op: Any) -> None:
         if not self.axes.manual:

@@ -134,11 +134,24 @@ def _present(dimensions: dict[int, int | None]) -> dict[int, int]:
     return {tensor: d for tensor, d in dimensions.items() if d is not None}
 
 
+def rows_dimension(op: Any) -> int | None:
+    """The dimension of the table in which a gather or scatter looks up single rows, by signed indices."""
+    if op.name == "stablehlo.gather":
+        gather = stablehlo.GatherDimensionNumbers(op.attributes["dimension_numbers"])
+        indexed, collapsed = gather.start_index_map, gather.collapsed_slice_dims
+    else:
+        scatter = stablehlo.ScatterDimensionNumbers(op.attributes["scatter_dimension_numbers"])
+        indexed, collapsed = scatter.scattered_dims_to_operand_dims, scatter.inserted_window_dims
+    is_plain = len(op.results) == len(indexed) == 1 and str(op.operands[1].type.element_type) in ("i32", "i64")
+    return indexed[0] if is_plain and indexed[0] in collapsed else None
+
+
 def _gather(op: Any) -> list[Factor]:
     at, shapes = stablehlo.GatherDimensionNumbers(op.attributes["dimension_numbers"]), _shapes(op)
     batching = dict(zip(at.start_indices_batching_dims, at.operand_batching_dims))
     lookup = _Lookup(at.offset_dims, at.collapsed_slice_dims, batching, at.index_vector_dim)
-    return [Factor(_present({0: t, 1: i, RESULT: w})) for t, i, w in _lookups(lookup, shapes[0], shapes[RESULT])]
+    factors = [Factor(_present({0: t, 1: i, RESULT: w})) for t, i, w in _lookups(lookup, shapes[0], shapes[RESULT])]
+    return factors if (rows := rows_dimension(op)) is None else [*factors, Factor({0: rows}, True)]
 
 
 def _scatter(op: Any) -> list[Factor]:
@@ -146,12 +159,13 @@ def _scatter(op: Any) -> list[Factor]:
     batching = dict(zip(at.scatter_indices_batching_dims, at.input_batching_dims))
     lookup = _Lookup(at.update_window_dims, at.inserted_window_dims, batching, at.index_vector_dim)
     sums = reducer(op) == "add" and _is_zero(op.operands[0])
-    return [
+    factors = [
         Factor(_present({0: t, 1: i, 2: w, RESULT: t}), t is None)
         for t, i, w in (_lookups(lookup, shapes[0], shapes[2]) if len(op.results) == 1 else ())
         # A window that starts outside the table is dropped whole, which a chip cannot tell from its part.
         if (sums if t is None else t not in at.scattered_dims_to_operand_dims)
     ]
+    return factors if (rows := rows_dimension(op)) is None else [*factors, Factor({0: rows, RESULT: rows})]
 
 
 def _called(op: Any) -> str:

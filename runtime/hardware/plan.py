@@ -13,7 +13,7 @@ from ttc.runtime.hardware.allocator import Allocator
 from ttc.runtime.hardware.rules.collectives import semaphore_bytes
 from ttc.runtime.hardware.rules.registry import Scratch
 from ttc.runtime.hardware.targets import TILE, Chip, target_named
-from ttc.runtime.hardware.tensors import DRAM, TensorSpec, bank_bytes, round_up
+from ttc.runtime.hardware.tensors import DRAM, TensorSpec, bank_bytes, round_up, stored_bytes
 from ttc.runtime.program import Operation, Program, Region, Value
 
 LISTED_TENSORS = 5
@@ -44,12 +44,22 @@ class L1Shortage(CompileError):
         self.op, self.residents = op, residents
 
 
+class DramShortage(CompileError):
+    resident_bytes = 0  # what the program's arguments and weights alone take of a chip
+
+
 def plan_memory(program: Program, watch: Callable[[Moment], None] | None = None) -> MemoryPlan:
     """Raises CompileError where an op is refused or the program does not fit."""
     planner = Planner(target_named(program.target).chip, watch)
-    planner.preload(program.main, {program.main.arguments[index].id for index in program.donated})
-    for op in program.main.operations:
-        planner.step(op)
+    try:
+        planner.preload(program.main, {program.main.arguments[index].id for index in program.donated})
+        for op in program.main.operations:
+            planner.step(op)
+    except DramShortage as error:
+        loads = (op for op in program.main.operations if op.name in _LOADS and op.result.on_device)
+        sizes = {(op.attributes.get("key"), *op.inputs): stored_bytes(op.result) for op in loads}
+        error.resident_bytes = sum(sizes.values())
+        raise
     return planner.plan
 
 
@@ -241,7 +251,7 @@ class Planner:
             "try gradient checkpointing (jax.checkpoint), and gradient accumulation to make up for a smaller batch. "
             f"A tensor's last two dimensions are each padded to a multiple of {TILE}."
         )
-        return CompileError(cause, location=op.location, remedy=remedy)
+        return DramShortage(cause, location=op.location, remedy=remedy)
 
 
 def _handed_on(body: Region) -> set[int]:

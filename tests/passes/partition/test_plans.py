@@ -46,7 +46,7 @@ def values_for(shapes):
 
 
 def collectives(program):
-    kinds = ("all_", "scatter", "point_to_point")
+    kinds = ("all_", "reduce_scatter", "point_to_point")
     return {name: count for name, count in program.report()["ops"].items() if any(kind in name for kind in kinds)}
 
 
@@ -94,6 +94,16 @@ def test_the_command_runs_a_sharded_binary_on_whole_tensors(tmp_path):
     subprocess.run([*command, "run", "m.ttnn", "x.npy", "w.npy", "-o", "y.npz"], cwd=tmp_path, check=True)
     assert_same(list(np.load(tmp_path / "y.npz").values()), [x @ w], 1e-2)
     assert program.report()["link_bytes"] >= (x @ w).nbytes
+
+
+def test_a_table_split_by_rows_is_never_gathered():
+    def lookup(table, ids):
+        return jax.value_and_grad(lambda table: jnp.tanh(table[ids]).sum())(table)
+
+    table, ids = f32(64, 32), draw("int32", 2, 5, low=0, high=63)
+    program = ttc.compile(lookup, split(table, line(2), "x"), split(ids, line(2)), target="n300")
+    assert collectives(program) == {"ttnn.all_reduce": 1}
+    assert_same(program(table, ids), lookup(table, ids), 1e-3)
 
 
 def scanned(weights, x):

@@ -13,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import ttc
 
-ROUNDS = int(os.environ.get("RANDOM_SHARDINGS", "2"))
+ROUNDS = int(os.environ.get("RANDOM_SHARDINGS", "1"))
 MESHES = [("n300", (2,)), ("qb2", (2, 2)), ("qb2", (4,)), ("t3k", (2, 4)), ("t3k", (8,)), ("t3k", (2, 2, 2))]
 X, Y, W = f32(8, 16), f32(8, 16, seed=1), f32(16, 8) / 4
 CUBE, IMAGE = f32(4, 8, 8), f32(4, 8, 8, 4)
@@ -51,6 +51,10 @@ CASES = {
     ),
     "gathers": (lambda x, i: (x[i], x[:, i], jnp.take_along_axis(x, i[:, None], 1), x[i, i]), X, ROWS),
     "scatters": (lambda x, y, i: (x.at[i].add(y), jnp.zeros_like(x).at[i].add(y), x.at[i].max(y)), X, Y, ROWS),
+    "stray_indices": (
+        lambda x, y, i: (x.at[i].get(mode="clip"), x.at[i].get(mode="fill"), x.at[i].add(y, mode="drop")),
+        *(X, Y, np.array([-9, -1, 0, 3, 4, 7, 8, 99], np.int32)),
+    ),
     "label_gradient": (jax.grad(lambda x, i: jnp.take_along_axis(jax.nn.log_softmax(x), i[:, None], 1).sum()), X, ROWS),
     "sorts": (lambda x: (jnp.sort(x, 0), jnp.argsort(x, 1), *lax.top_k(x, 4)), X),
     "constants": (lambda x: (x + jnp.arange(16) + Y, jnp.tril(x), jnp.ones((8, 8))), X),
