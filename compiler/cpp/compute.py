@@ -67,6 +67,7 @@ _FUNCTIONS = {
     "sqrt_tile": _root("sqrt", "false", "x"),
     "rsqrt_tile": _root("rsqrt", "true", "x | vUInt(0x7f800000u)"),
     "erf_tile": _unary("erf", "eltwise_unary/erf_erfc", "<false>"),
+    "erfc_tile": _unary("erfc", "eltwise_unary/erf_erfc"),
     "gelu_tile": _unary("gelu", "eltwise_unary/gelu", "<false>"),
     "gelu_tanh_tile": _unary("gelu_tanh", "eltwise_unary/gelu"),
     "typecast_to_int32_tile": _typecast("Float32", "Int32"),

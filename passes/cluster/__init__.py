@@ -1,35 +1,48 @@
-"""Turns chains of elementwise calls into kernels, where the cost model favours that."""
+"""Turns chains of elementwise calls and row reductions into kernels, where the cost model favours that."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ttc.dialects import ttnn
-from ttc.dialects.kit import Function, Op, TensorOp, sort_by_use
+from ttc.dialects.kit import Block, Function, Op, TensorOp, sort_by_use
 from ttc.dialects.kit.rewrite import erase_with_operands
 from ttc.dialects.ttkernel import KernelDefinition
+from ttc.passes.cluster.calls import is_plain_view, reduces_rows
 from ttc.passes.cluster.formula import Formula, Ramps
 from ttc.passes.cluster.generate import generate
-from ttc.passes.cluster.groups import find_groups, segments
+from ttc.passes.cluster.groups import find_groups, find_row_groups, segments
+from ttc.passes.cluster.rows import generate_rows
 from ttc.passes.context import PassContext
 from ttc.passes.placement.lifetimes import blocks_of
+from ttc.passes.placement.ownership import is_update
 from ttc.runtime.hardware import costs
+from ttc.runtime.hardware.costs.constants import HOST_CALL_NS
 from ttc.runtime.kernels.ir import Kernel
 
 __all__ = ["cluster_elementwise"]
+
+Group = Sequence[TensorOp]
 
 
 def cluster_elementwise(function: Function, context: PassContext) -> None:
     fuser = _Fuser(context)
     for block in list(blocks_of(function.block)):
-        changed = False
-        for segment in segments(block):
-            movable = set(segment)
-            for group in find_groups(segment):
-                changed |= fuser.fuse(group, movable)
-        if changed:
-            sort_by_use(block)
+        _fuse_all(block, find_row_groups, fuser.fuse_rows)
+        _fuse_all(block, find_groups, fuser.fuse)
+
+
+def _fuse_all(
+    block: Block, find: Callable[[list[Op]], Sequence[Group]], fuse: Callable[[Group, set[Op]], bool]
+) -> None:
+    changed = False
+    for segment in segments(block):
+        movable = set(segment)
+        for group in find(segment):
+            changed |= fuse(group, movable)
+    if changed:
+        sort_by_use(block)
 
 
 class _Fuser:
@@ -39,32 +52,84 @@ class _Fuser:
         self._context, self._ramps = context, Ramps()
         self._kernels: dict[Any, Kernel | None] = {}
         self._prices: dict[Any, float] = {}
+        self._verdicts: dict[Kernel, bool] = {}
 
-    def fuse(self, group: Sequence[TensorOp], movable: set[Op]) -> bool:
+    def fuse(self, group: Group, movable: set[Op]) -> bool:
         """One kernel for the group, or for its parts where it is too large for a core."""
         formula = Formula(group, movable, self._ramps)
-        if len(formula.replaced) < 2 or not formula.results:
+        in_place = len(formula.replaced) == 1 and is_update(group[0])  # a kernel can do that, and the call cannot
+        if (len(formula.replaced) < 2 and not in_place) or not formula.results:
             return False
-        key = formula.stream, formula.input_types, formula.output_types
-        if key not in self._kernels:
-            self._kernels[key] = generate(*key, self._context.chip)
-        if (kernel := self._kernels[key]) is None:
+        if (kernel := self._kernel(formula)) is None:
             scalars = sum(op.size == 1 for op in group)
             cut = scalars if 0 < scalars < len(group) else len(group) // 2
             return cut > 0 and self.fuse(group[:cut], movable) | self.fuse(group[cut:], movable)
-        with group[-1].before():
-            call = ttnn.GenericOp(tuple(formula.inputs), KernelDefinition.of(kernel))
-        if self._price(call) >= sum(map(self._price, formula.replaced)):
-            call.erase()
+        if not in_place and self._kernel_price(formula, kernel) >= sum(map(self._price, formula.replaced)):
             return False
-        for old, new in zip(formula.results, call.results):
-            old.replace(new)
-        for old in formula.results:
-            erase_with_operands(old)
+        _replace(formula, kernel)
         return True
 
+    def fuse_rows(self, group: Group, movable: set[Op]) -> bool:
+        """One kernel for the group, if that beats calls for its reductions and kernels for the chains between."""
+        if len(group) < 2 or not any(map(reduces_rows, group)):
+            return False
+        formula = Formula(group, movable, self._ramps)
+        if not formula.results:
+            return False
+        if (kernel := self._kernel(formula)) is None:
+            cut = len(group) // 2
+            return self.fuse_rows(group[:cut], movable) | self.fuse_rows(group[cut:], movable)
+        if kernel not in self._verdicts:
+            self._verdicts[kernel] = self._kernel_price(formula, kernel) < self._price_apart(group, movable)
+        if self._verdicts[kernel]:
+            _replace(formula, kernel)
+        return self._verdicts[kernel]
+
+    def _price_apart(self, group: Group, movable: set[Op]) -> float:
+        total = sum(self._price(op) for op in group if reduces_rows(op))
+        with_views: list[Op] = []
+        for op in group:
+            with_views += _with_views(op)
+        for chain in find_groups(with_views):
+            formula = Formula(chain, movable, self._ramps)
+            calls = sum(map(self._price, formula.replaced))
+            kernel = self._kernel(formula) if len(formula.replaced) > 1 and formula.results else None
+            total += min(calls, self._kernel_price(formula, kernel)) if kernel else calls
+        return total
+
+    def _kernel(self, formula: Formula) -> Kernel | None:
+        key = formula.stream, formula.input_types, formula.output_types
+        if key not in self._kernels:
+            self._kernels[key] = (generate_rows if formula.has_rows else generate)(*key, self._context.chip)
+        return self._kernels[key]
+
+    def _kernel_price(self, formula: Formula, kernel: Kernel) -> float:
+        if kernel not in self._prices:
+            call = _call(formula, kernel)
+            self._prices[kernel] = self._price(call)
+            call.erase()
+        return self._prices[kernel]
+
     def _price(self, op: Op) -> float:
+        """The device waits for the host to enqueue a program that is shorter than that."""
         key = op.name, op.properties, *[tensor.spec for tensor in (*op.operands, *op.results)]
         if key not in self._prices:
-            self._prices[key] = costs.estimate(op.record(), self._context.chip).ns
+            cost = costs.estimate(op.record(), self._context.chip)
+            self._prices[key] = max(cost.ns, cost.programs * HOST_CALL_NS)
         return self._prices[key]
+
+
+def _with_views(op: Any) -> list[Op]:
+    return [op, *(view for user in dict.fromkeys(op.users) if is_plain_view(user) for view in _with_views(user))]
+
+
+def _call(formula: Formula, kernel: Kernel) -> ttnn.GenericOp:
+    with formula.last.before():
+        return ttnn.GenericOp(tuple(formula.inputs), KernelDefinition.of(kernel))
+
+
+def _replace(formula: Formula, kernel: Kernel) -> None:
+    for old, new in zip(formula.results, _call(formula, kernel).results):
+        old.replace(new)
+    for old in formula.results:
+        erase_with_operands(old)

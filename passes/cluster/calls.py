@@ -19,7 +19,7 @@ def _named(rows: dict[str, str]) -> dict[str, str]:
     return {f"ttnn.{call}": op for call, op in rows.items()}
 
 
-_FUNCTIONS = "abs relu exp expm1 log log1p sqrt rsqrt sin cos tanh sigmoid silu gelu erf floor ceil".split()  # noqa: SIM905
+_FUNCTIONS = "abs relu exp expm1 log log1p sqrt rsqrt sin cos tanh sigmoid silu gelu erf erfc floor ceil".split()  # noqa: SIM905
 _BITWISE = {f"bitwise_{name}": f"bitwise_{name}_binary_tile" for name in ("and", "or", "xor")}
 ON_FLOATS = _named(
     {
@@ -73,6 +73,14 @@ def can_fuse(op: Op) -> bool:
     return op.name in known or op.name in _MIRRORED or op.name in _LOGICAL or isinstance(op, _COMPOSED)
 
 
+def reduces_rows(op: Op) -> bool:
+    """Whether it is a sum, mean or maximum of floats along each row."""
+    if not isinstance(op, ttnn.Sum | ttnn.Mean | ttnn.Max) or not is_plain(op) or not is_plain(op.input_tensor):
+        return False
+    shape = op.input_tensor.shape
+    return op.shape == (*shape[:-1], 1) != shape and op.dtype != "int32"
+
+
 def bits_of(value: float, dtype: str) -> int:
     """A number in a register, as the signed integer with its bits."""
     if dtype == "int32":
@@ -95,6 +103,8 @@ class Terms:
 
     def call(self, op: Any, operands: list[int]) -> int:
         """A bfloat16 result is rounded, just as if it had been stored."""
+        if isinstance(op, ttnn.Reduction):
+            return self._reduction(op, operands[0])
         if isinstance(op, ttnn.Typecast):
             return self._cast(op, operands[0])
         for name in getattr(op, "input_tensor_a_activations", None) or ():
@@ -103,6 +113,14 @@ class Terms:
         for name in getattr(op, "activations", None) or ():
             value = self._activation(name, value, op.dtype)
         return value if isinstance(op, _EXACT) or op.name in _TESTS else self._rounded(value, op.dtype)
+
+    def _reduction(self, op: ttnn.Reduction, value: int) -> int:
+        if isinstance(op, ttnn.Max):
+            return self.add("row_max", [value])
+        total = self.add("row_sum", [value])
+        if isinstance(op, ttnn.Mean):
+            total = self.add("div_binary_tile", [total, self.constant(op.input_tensor.shape[-1], "float32")])
+        return self._rounded(total, op.dtype)
 
     def _rounded(self, value: int, dtype: str) -> int:
         return self.add("round_bf16_tile", [value]) if dtype == "bfloat16" else value

@@ -51,6 +51,10 @@ class Formula:
 
     def __init__(self, group: Sequence[TensorOp], movable: Collection[Op], ramps: Ramps) -> None:
         self._movable, self._ramps, self._terms = movable, ramps, Terms()
+        reduced = [op.input_tensor for op in group if isinstance(op, ttnn.Reduction)]
+        self.has_rows, shape = bool(reduced), (reduced or group)[-1].shape
+        self._width = as_matrices(shape)[-1]  # a value for each row is seen as broadcast along it
+        self.last = group[-1]
         self._values: dict[Any, int] = {}
         self.inputs: dict[Tensor, int] = {}
         self.replaced: dict[Op, None] = dict.fromkeys(group)
@@ -60,7 +64,7 @@ class Formula:
         needed = [op for op in group if self._outside_users(op)]
         self.results = [self._last_view(op) for op in needed]
         outputs = tuple(self._values[op] for op in needed)
-        self.stream = Stream(group[-1].shape, tuple(self._terms.numbers), outputs)
+        self.stream = Stream(shape, tuple(self._terms.numbers), outputs)
         self.input_types, self.output_types = (
             tuple(KernelTensor(tensor.shape, tensor.dtype) for tensor in side) for side in (self.inputs, self.results)
         )
@@ -91,7 +95,7 @@ class Formula:
         if isinstance(source, ttnn.Full):
             self.replaced[source] = None
             return self._terms.constant(source.fill_value, source.dtype)
-        shape = as_matrices(op.shape)
+        shape = (*as_matrices(op.shape)[:-1], self._width)
         if self._can_fold(given) and isinstance(given, ttnn.Repeat) and _only_broadcasts(given):
             self.replaced[given], given = None, given.input_tensor
             source = self._beneath_views(given)

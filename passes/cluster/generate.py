@@ -6,14 +6,11 @@ import math
 from collections.abc import Iterable
 
 from ttc.dialects.ttkernel import ThreadBuilder
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.targets import TILE, Chip
+from ttc.passes.cluster.plumbing import DOUBLE, Generator, Tensors, take_word
+from ttc.runtime.hardware.targets import Chip
 from ttc.runtime.kernels import ir
-from ttc.runtime.kernels.ir import CircularBuffer, Kernel, KernelTensor, Operand
+from ttc.runtime.kernels.ir import Kernel, Operand
 from ttc.runtime.kernels.streams import Stream
-
-DOUBLE = 2  # one tile is moved while the other is worked on
-Tensors = tuple[KernelTensor, ...]
 
 
 def generate(stream: Stream, inputs: Tensors, outputs: Tensors, chip: Chip) -> Kernel | None:
@@ -21,87 +18,46 @@ def generate(stream: Stream, inputs: Tensors, outputs: Tensors, chip: Chip) -> K
     if ir.code_bytes(term.name for term in stream.terms) > ir.MAX_CODE_BYTES:
         return None
     generator = _Generator(stream, inputs, outputs)
-    try:
-        threads = generator.reader(), generator.compute(), generator.writer()
-    except CompileError:
-        return None
-    cores = min(generator.tiles, chip.cores)
-    kernel = Kernel("elementwise", min(cores, chip.grid[0]), cores, inputs, outputs, tuple(generator.buffers), threads)
-    size = ir.code_bytes(each.name for each in ir.walk(kernel.thread("compute")))
-    return kernel if len(kernel.buffers) <= ir.MAX_BUFFERS and size <= ir.MAX_CODE_BYTES else None
+    return generator.kernel("elementwise", generator.tiles, chip)
 
 
-class _Generator:
+class _Generator(Generator):
     def __init__(self, stream: Stream, inputs: Tensors, outputs: Tensors) -> None:
-        self._terms, self._inputs = stream.terms, inputs
+        super().__init__(stream, inputs, outputs)
         self.tiles = max(output.tiles for output in outputs)
-        self.buffers: list[CircularBuffer] = []
         self._scalars: dict[int, None] = {}
         for number, term in enumerate(self._terms):
             if term.name not in ("tensor", "iota") and all(operand in self._scalars for operand in term.terms):
                 self._scalars[number] = None
-        self._elements, self._streamed = (
-            {
-                number: self._buffer(inputs[term.detail[0]].dtype, tiles, f"in{term.detail[0]}")
-                for number, term in enumerate(self._terms)
-                if term.name == name
-            }
-            for name, tiles in (("element", 1), ("tensor", DOUBLE))
-        )
-        # Of each output: its term, its buffer and its tensor.
+        self._streamed = {
+            number: self._input_buffer(number, DOUBLE)
+            for number, term in enumerate(self._terms)
+            if term.name == "tensor"
+        }
+        # Of each output: its term, its buffer and its position.
         self._scalar_outputs: list[tuple[int, int, int]] = []
         self._tile_outputs: list[tuple[int, int, int]] = []
         for index, (term_number, output) in enumerate(zip(stream.outputs, outputs)):
             is_scalar = math.prod(output.shape) == 1
             buffer = self._buffer(output.dtype, 1 if is_scalar else DOUBLE, f"out{index}")
-            (self._scalar_outputs if is_scalar else self._tile_outputs).append(
-                (term_number, buffer, len(inputs) + index)
-            )
-
-    def _buffer(self, dtype: str, tiles: int, name: str) -> int:
-        self.buffers.append(CircularBuffer(dtype, tiles, name))
-        return len(self.buffers) - 1
-
-    def _place(self, element: int) -> tuple[int, int, int]:
-        """The tile, row and column."""
-        tensor, index = self._terms[element].detail
-        shape = ir.as_matrices(self._inputs[tensor].shape)
-        (height, width), (down, across) = shape[-2:], ir.tile_counts(shape)[-2:]
-        matrix, row, column = index // (height * width), index // width % height, index % width
-        return (matrix * down + row // TILE) * across + column // TILE, row % TILE, column % TILE
+            (self._scalar_outputs if is_scalar else self._tile_outputs).append((term_number, buffer, index))
 
     def reader(self) -> tuple[ir.Instruction, ...]:
         thread = ThreadBuilder()
-        if self._elements:
-            self._read(thread, {number: self._place(number)[0] for number in self._elements})
+        self._read_elements(thread)
         if self._streamed:
             with thread.share(self.tiles) as tile:
-                self._read(thread, {number: self._source(thread, number, tile) for number in self._streamed})
+                tiles = {number: self._source(thread, number, tile) for number in self._streamed}
+                self._read(thread, self._streamed, tiles)
         return thread.finish()
 
     def _source(self, thread: ThreadBuilder, number: int, tile: str) -> str:
         shape, view, _, extent = attributes = self._terms[number].detail[1:]
         return tile if shape == view == extent else thread.emit("source_tile", tile, attributes=attributes)
 
-    def _read(self, thread: ThreadBuilder, tiles: dict[int, Operand]) -> None:
-        buffers = self._elements | self._streamed
-        for number, tile in tiles.items():
-            thread.emit("cb_reserve_back", buffers[number], 1)
-            thread.emit("noc_async_read_tile", tile, self._terms[number].detail[0], buffers[number])
-        thread.emit("noc_async_read_barrier")
-        for number in tiles:
-            if number in self._streamed:
-                _, shape, _, _, extent = self._terms[number].detail
-                for name, dim in ("spread_first_column", -1), ("spread_first_row", -2):
-                    if extent[dim] < shape[dim]:
-                        thread.emit(name, buffers[number])
-            thread.emit("cb_push_back", buffers[number], 1)
-
     def compute(self) -> tuple[ir.Instruction, ...]:
         thread = ThreadBuilder()
-        words = {number: term.detail[0] for number, term in enumerate(self._terms) if term.name == "bits"}
-        for number, buffer in self._elements.items():
-            words[number] = _take_word(thread, buffer, *self._place(number)[1:])
+        words = self._take_words(thread)
         per_tile = [number for number, term in enumerate(self._terms) if term.terms and number not in self._scalars]
         used = {x for number in per_tile for x in self._terms[number].terms}.union(x for x, *_ in self._tile_outputs)
         worked_out = [number for number in self._scalars if number not in words]
@@ -109,7 +65,7 @@ class _Generator:
         kept = {number: self._buffer("int32", 1, f"scalar{number}") for number in worked_out if number in used}
         if kept or self._scalar_outputs:
             self._evaluate(thread, worked_out, words, [*kept.items(), *(each[:2] for each in self._scalar_outputs)])
-        words |= {number: _take_word(thread, buffer, 0, 0) for number, buffer in kept.items()}
+        words |= {number: take_word(thread, buffer, 0, 0) for number, buffer in kept.items()}
         if self._tile_outputs:
             with thread.share(self.tiles) as tile:
                 self._evaluate(thread, per_tile, words, [each[:2] for each in self._tile_outputs], tile)
@@ -147,25 +103,13 @@ class _Generator:
 
     def writer(self) -> tuple[ir.Instruction, ...]:
         thread = ThreadBuilder()
-        for _, buffer, tensor in self._scalar_outputs:
+        for _, buffer, output in self._scalar_outputs:
             thread.emit("cb_wait_front", buffer, 1)
             with thread.loop(thread.emit("core_index"), 1):  # on the first core alone
-                thread.emit("noc_async_write_tile", 0, tensor, buffer)
+                thread.emit("noc_async_write_tile", 0, len(self._inputs) + output, buffer)
                 thread.emit("noc_async_write_barrier")
             thread.emit("cb_pop_front", buffer, 1)
         if self._tile_outputs:
             with thread.share(self.tiles) as tile:
-                for _, buffer, tensor in self._tile_outputs:
-                    thread.emit("cb_wait_front", buffer, 1)
-                    thread.emit("noc_async_write_tile", tile, tensor, buffer)
-                thread.emit("noc_async_write_barrier")
-                for _, buffer, _ in self._tile_outputs:
-                    thread.emit("cb_pop_front", buffer, 1)
+                self._write(thread, tile, {output: buffer for _, buffer, output in self._tile_outputs})
         return thread.finish()
-
-
-def _take_word(thread: ThreadBuilder, buffer: int, row: int, column: int) -> str:
-    thread.emit("cb_wait_front", buffer, 1)
-    word = thread.emit("read_tile_value", buffer, row, column)
-    thread.emit("cb_pop_front", buffer, 1)
-    return word

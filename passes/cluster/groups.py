@@ -8,7 +8,7 @@ from typing import Any
 
 from ttc.dialects import ttcore, ttnn
 from ttc.dialects.kit import Block, Op, TensorOp
-from ttc.passes.cluster.calls import can_fuse, is_plain_view
+from ttc.passes.cluster.calls import can_fuse, is_plain_view, reduces_rows
 from ttc.passes.placement.lifetimes import has_control_flow
 from ttc.runtime.kernels.streams import tiling
 
@@ -28,10 +28,38 @@ def segments(block: Block) -> Iterator[list[Op]]:
 
 def find_groups(ops: Sequence[Op]) -> list[list[TensorOp]]:
     """Connected calls with the same tiles, each group in an order that can run. No path leaves a group and returns."""
+    return _connected(ops, _tilings(ops, can_fuse))
+
+
+def find_row_groups(ops: Sequence[Op]) -> list[list[TensorOp]]:
+    """The same for calls on the same rows, with a reduction along them. Some give one value for each row."""
+    if not any(map(reduces_rows, ops)):
+        return []
+    kinds = _tilings(ops, lambda op: can_fuse(op) or reduces_rows(op))
+    columns: list[Any] = [op for op, (_, width, _) in kinds.items() if width == 1]
+    for op in columns:  # each joins the rows that it comes from, or else those that it serves
+        del kinds[op]
+        if reduces_rows(op):
+            kinds[op] = tiling(op.input_tensor.shape)
+        elif sources := [kinds[x] for x in op.operands if x in kinds and x.size == op.size]:
+            kinds[op] = sources[0]
+    for op in reversed(columns):
+        served = {kinds.get(user) for user in op.users}
+        if op not in kinds and len(served) == 1 and (kind := served.pop()) and kind[0] == op.size * kind[1] > kind[1]:
+            kinds[op] = kind
+    in_order = {op: kinds[op] for op in ops if op in kinds}
+    return [group for group in _connected(ops, in_order) if any(map(reduces_rows, group))]
+
+
+def _tilings(ops: Sequence[Op], joins: Callable[[Op], bool]) -> dict[Op, Any]:
     kinds: dict[Op, Any] = {}
     for op in ops:
-        if isinstance(op, TensorOp) and (op.operands[0] in kinds if is_plain_view(op) else can_fuse(op)):
+        if isinstance(op, TensorOp) and (op.operands[0] in kinds if is_plain_view(op) else joins(op)):
             kinds[op] = tiling(op.shape)
+    return kinds
+
+
+def _connected(ops: Sequence[Op], kinds: Mapping[Op, Any]) -> list[list[TensorOp]]:
     if not kinds:
         return []
     inside = set(ops)

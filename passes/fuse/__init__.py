@@ -5,7 +5,22 @@ import functools
 from ttc.dialects import ttir
 from ttc.dialects.kit import Function, Op, rewrite
 from ttc.passes.context import PassContext
-from ttc.passes.fuse import activations, attention, barriers, convolution, decoding, linear, norms, precision, softmax
+from ttc.passes.fuse import (
+    activations,
+    attention,
+    barriers,
+    convolution,
+    decoding,
+    head_gradients,
+    labels,
+    linear,
+    norms,
+    precision,
+    residuals,
+    softmax,
+    stacks,
+    transposes,
+)
 from ttc.passes.fuse.calls import fuse_calls
 from ttc.passes.fuse.heads import fuse_any_concatenation, fuse_heads
 from ttc.passes.prepare import Statics
@@ -23,11 +38,22 @@ _FUSED = (
 def fuse_layers(function: Function, context: PassContext) -> None:
     attending = functools.partial(attention.fuse_attention, {}), attention.fuse_concatenate_heads
     layers = *activations.PATTERNS, *softmax.PATTERNS, *norms.PATTERNS, *attending, *decoding.PATTERNS, *linear.PATTERNS
-    rewrite(function.block, (*NORMAL_FORM, *barriers.PATTERNS, precision.fuse_casts, *layers))
+    block = function.block
+    tables = {op.weight.shape for op in block.walk() if isinstance(op, ttir.Embedding)}
+    indexing = *labels.PATTERNS, functools.partial(labels.fuse_embedding_gradient, tables), stacks.choose_layer
+    residuals.keep_relu_results(block)
+    rewrite(block, (*NORMAL_FORM, *barriers.PATTERNS, precision.fuse_casts, *layers, *indexing))
+    tidying = (*NORMAL_FORM, attention.fuse_concatenate_heads, *head_gradients.PATTERNS)
+    changed, statics = residuals.recompute_attention(block), Statics(function, context)
+    if transposes.turn_operands(block, statics) or changed:
+        rewrite(block, tidying)
+    if transposes.turn_results(block, statics):
+        rewrite(block, tidying)
 
 
 def fold_layers(function: Function, context: PassContext) -> None:
     """What must know the weights, or would hide a larger layer if it came first."""
+    head_gradients.split_remaining_heads(function.block)
     statics = Statics(function, context)
     on_weights = [functools.partial(p, statics) for p in (convolution.fold_channel_arithmetic, linear.fuse_transposes)]
     others = convolution.fuse_convolution_relu, convolution.fuse_average_pool, precision.fuse_mean, precision.fuse_casts

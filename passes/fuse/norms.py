@@ -70,6 +70,14 @@ def _radical(x: Tensor) -> tuple[Tensor, int] | None:
     return None
 
 
+def _is_kept_beside_gain(normed: Tensor, dtype: str) -> bool:
+    """Whether a gain multiplies it, and a gradient too. The gain's product then becomes the norm, and this stays."""
+    users = [user for cast in normed.users for user in (cast.users if isinstance(cast, ttir.Typecast) else [cast])]
+    products = [user for user in users if isinstance(user, ttir.Multiply)]
+    gains = [each for each in products if each.dtype == dtype and any(is_row(x, each) for x in each.operands)]
+    return 0 < len(gains) < len(products) == len(users)
+
+
 def fuse_norm(op: ttir.Multiply | ttir.Div) -> Tensor | None:
     """x / sqrt(mean(x * x) + e) -> rms_norm(x), and (x - mean(x)) / sqrt(variance(x) + e) -> layer_norm(x)"""
     if op.dtype not in NATIVE_FLOATS:
@@ -88,6 +96,8 @@ def fuse_norm(op: ttir.Multiply | ttir.Div) -> Tensor | None:
             continue
         others.remove(numerator)
         others.remove((root, power))
+        if not others and len(root.users) > 1 and _is_kept_beside_gain(op, spread.x.dtype):
+            return None
         if all(p == 1 and (is_row(gain, op) or isinstance(gain, ttir.Full)) for gain, p in others):
             result: Tensor = (ttir.LayerNorm if spread.centred else ttir.RmsNorm)(
                 build.cast(spread.x, op.dtype), spread.epsilon

@@ -1,9 +1,11 @@
 """Softmax and its logarithm."""
 
+from collections import Counter
+
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
-from ttc.passes.fuse.formulas import factors, uncast
+from ttc.passes.fuse.formulas import either_order, factors, uncast
 from ttc.passes.views import View
 from ttc.runtime.dtypes import NATIVE_FLOATS
 
@@ -57,4 +59,42 @@ def fuse_log_softmax(op: ttir.Subtract) -> Tensor | None:
     return None
 
 
-PATTERNS = (fuse_softmax, fuse_log_softmax)
+def _without_sign(x: Tensor) -> tuple[Tensor, int]:
+    x = uncast(x)
+    if isinstance(x, ttir.Neg):
+        inner, sign = _without_sign(x.input)
+        return inner, -sign
+    return x, 1
+
+
+def _product(x: Tensor, *atoms: Tensor) -> Counter[tuple[Tensor, int]]:
+    return Counter(factors(x, atoms.__contains__))
+
+
+def fuse_softmax_gradient(op: ttir.Multiply) -> Tensor | None:
+    """(g / s - sum(g * e / s^2)) * e -> (g - sum(g * y)) * y, where e = exp(x), s = sum(e) and y = softmax(x)"""
+    for e, terms in either_order(op):
+        if not isinstance(e, ttir.Exp) or not isinstance(terms, ttir.Add) or e.shape != op.shape:
+            continue
+        for share, rest in either_order(terms):
+            match share, _without_sign(rest):
+                case ttir.Div(g, divisor), (ttir.Sum(weighted, (dimension,)), -1) if g.shape == op.shape:
+                    s, atom = uncast(divisor), uncast(g)
+                    if not isinstance(s, ttir.Sum) or s.dim_arg != (dimension,) or uncast(s.input) is not e:
+                        continue
+                    is_gradient = _product(weighted, atom, e, s) == {(atom, 1): 1, (e, 1): 1, (s, -1): 2}
+                    if is_gradient and (y := _softmax_of(e, dimension)):
+                        return build.multiply(build.subtract(g, ttir.Sum(build.multiply(g, y), (dimension,))), y)
+    return None
+
+
+def _softmax_of(e: ttir.Exp, dimension: int) -> Tensor | None:
+    """A twin of the forward pass's, if it has one."""
+    unshifted = _before_shift(e.input, dimension)
+    wanted = e.spec, dimension, unshifted is not None, e.block
+    softmaxes = (user for user in (unshifted or e.input).users if isinstance(user, ttir.Softmax))
+    is_there = any((y.spec, y.dimension, y.numericStable, y.block) == wanted for y in softmaxes)
+    return ttir.Softmax(unshifted or e.input, dimension, unshifted is not None) if is_there else None
+
+
+PATTERNS = (fuse_softmax, fuse_log_softmax, fuse_softmax_gradient)

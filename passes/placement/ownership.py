@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ttc.dialects import ttcore, ttnn
-from ttc.dialects.kit import Argument, Block, Op, Return, Tensor
+from ttc.dialects.kit import Argument, Block, Op, Return, Tensor, TensorOp
 from ttc.runtime.hardware import rules
 from ttc.runtime.hardware.tensors import DRAM
 
@@ -28,7 +28,7 @@ def readers(root: Tensor) -> list[Op]:
     for user in root.users:
         is_alias = user.operands[0] is root and _is_view(user)
         found += readers(user.results[0]) if is_alias else [user]
-        if is_alias and isinstance(user, ttnn.UpdateCache):
+        if is_alias and not isinstance(user, ttnn.Reshape):  # it may write in place
             found.append(user)
     return found
 
@@ -74,3 +74,13 @@ def is_carried_alone(argument: Tensor, result: Tensor) -> bool:
         return False
     is_yielded_once = sum(isinstance(op, _HANDING_ON) for op in readers(result)) == 1
     return is_yielded_once and is_own(start) and start.owner is loop.block and readers(start) == [loop]
+
+
+def is_update(op: TensorOp) -> bool:
+    """Whether it makes a result of the program from a donated tensor, or what a loop carries from what it carried."""
+    for operand in (x for x in op.operands if x.spec == op.spec and x.size > 1):
+        if is_donated(operand) and any(isinstance(user, ttcore.Store) for user in op.users):
+            return True
+        if is_carried_alone(operand, op):
+            return True
+    return False

@@ -30,7 +30,7 @@ ARITHMETIC: dict[str, Callable[[int, int], int]] = {
 _LANEWISE = {
     "do": "copy_dest_values abs_tile negative_tile relu_tile round_bf16_tile typecast_to_int32_tile "
     "typecast_to_fp32_tile exp_tile expm1_tile log_tile log1p_tile sqrt_tile rsqrt_tile recip_tile sin_tile cos_tile "
-    "tanh_tile sigmoid_tile silu_tile gelu_tile gelu_tanh_tile erf_tile floor_tile ceil_tile",
+    "tanh_tile sigmoid_tile silu_tile gelu_tile gelu_tanh_tile erf_tile erfc_tile floor_tile ceil_tile",
     "ddo": "add_binary_tile sub_binary_tile mul_binary_tile div_binary_tile power_binary_tile binary_max_tile "
     "binary_min_tile eq_binary_tile ne_binary_tile lt_binary_tile le_binary_tile add_int_tile sub_int_tile "
     "mul_int_tile binary_max_int32_tile binary_min_int32_tile eq_int32_tile ne_int32_tile lt_int32_tile le_int32_tile "

@@ -4,7 +4,7 @@ import functools
 from collections import Counter
 
 from ttc.runtime.kernels.ir import Kernel
-from ttc.runtime.kernels.streams import stream_of
+from ttc.runtime.kernels.streams import ROW_REDUCTIONS, stream_of
 
 
 @functools.lru_cache(maxsize=1024)
@@ -17,7 +17,8 @@ def overwritable_inputs(kernel: Kernel) -> tuple[tuple[int, ...], ...]:
     needs: list[set[int]] = []
     for name, operands, detail in stream.terms:
         is_whole = name == "tensor" and reads[detail[0]] == 1 and detail[1] == detail[2] == detail[4]
-        needs.append({detail[0]} if is_whole else set().union(*(needs[operand] for operand in operands)))
+        lanewise = () if name in ROW_REDUCTIONS else operands
+        needs.append({detail[0]} if is_whole else set().union(*(needs[operand] for operand in lanewise)))
     return tuple(
         tuple(index for index in sorted(needs[term]) if kernel.inputs[index] == output)
         for term, output in zip(stream.outputs, kernel.outputs)

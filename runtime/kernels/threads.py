@@ -47,7 +47,7 @@ class Core:
         return 0
 
     def run(self) -> None:
-        running = {name: self._block(body, {}) for name, body in zip(THREADS, self.kernel.threads)}
+        running = {name: self._block(body, {}, self._most_trips) for name, body in zip(THREADS, self.kernel.threads)}
         while running:
             before, waits = self._steps, {name: next(thread, None) for name, thread in running.items()}
             running = {name: thread for name, thread in running.items() if waits[name]}
@@ -79,14 +79,16 @@ class Core:
         cause = "\n  ".join([f"deadlock in kernel '{self.kernel.name}' on core {self.index}:", *lines])
         return DeviceError(cause, location=first, remedy="Push as many tiles as are popped, or enlarge a full buffer.")
 
-    def _block(self, body: Sequence[Instruction], values: dict[str, int]) -> Iterator[tuple[Instruction, int]]:
-        """Yields while it waits."""
+    def _block(
+        self, body: Sequence[Instruction], values: dict[str, int], most_trips: int | None
+    ) -> Iterator[tuple[Instruction, int]]:
+        """Yields while it waits. Only the outermost loops are cut short."""
         for instruction in body:
             operands = [values[each] if isinstance(each, str) else each for each in instruction.operands]
             if instruction.name == LOOP:
                 _require(operands[2] > 0, instruction, f"a loop's step must be positive, but is {operands[2]}")
-                for values[instruction.result] in range(*operands)[: self._most_trips]:
-                    yield from self._block(instruction.body, values)
+                for values[instruction.result] in range(*operands)[:most_trips]:
+                    yield from self._block(instruction.body, values, None)
                 continue
             if instruction.name == "cb_reserve_back":
                 ring, count = self.rings[operands[0]], operands[1]

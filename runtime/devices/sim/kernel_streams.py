@@ -10,10 +10,11 @@ import numpy as np
 from ttc.runtime import dtypes
 from ttc.runtime.devices.sim.arrays import blocks, compact, expand
 from ttc.runtime.devices.sim.contents import Contents
-from ttc.runtime.devices.sim.tile_math import TILE_OPS, packed
+from ttc.runtime.devices.sim.tile_math import TILE_OPS, packed, reduce_rows
 from ttc.runtime.hardware import formats
+from ttc.runtime.hardware.tensors import Shape
 from ttc.runtime.kernels.ir import Kernel, as_matrices
-from ttc.runtime.kernels.streams import Stream, Term
+from ttc.runtime.kernels.streams import ROW_REDUCTIONS, Stream, Term
 
 BLOCK_ELEMENTS = 1 << 20  # bounds the temporaries; smaller blocks cost more in calls and copies than they gain
 _KEEP_MAGNITUDES = {"abs_tile": 0, "negative_tile": 0, "copy_dest_values": 0, "stored": 0, "where_tile": 1}
@@ -36,6 +37,8 @@ class StreamRunner:
 
     def __init__(self, kernel: Kernel, stream: Stream) -> None:
         self._kernel, self._stream, self._shape = kernel, stream, as_matrices(stream.shape)
+        self._has_rows = any(term.name in ROW_REDUCTIONS for term in stream.terms)
+        self._widths = [as_matrices(output.shape)[-1] for output in kernel.outputs]  # the stream's, or 1
         self._flushed: set[int] = set()
         self._leaves: dict[int, Term] = {}
         self._steps: list[_Step] = []
@@ -52,6 +55,11 @@ class StreamRunner:
         if not term.terms:
             self._leaves[number] = self._leaves[~number] = term
             self._flushed.add(~number)
+            return
+        if term.name in ROW_REDUCTIONS:
+            reduce = functools.partial(reduce_rows, term.name, self._shape[-1])
+            self._steps.append(_Step(reduce, (self._as_number(term.terms[0]),), number, []))
+            self._flushed.add(number)
             return
         op = TILE_OPS.get(term.name)
         function: Any = op or functools.partial(packed, device_format=term.detail[0])
@@ -79,27 +87,32 @@ class StreamRunner:
         leaves = {number: self._leaf(term, inputs, number < 0) for number, term in self._leaves.items()}
         shape = np.broadcast_shapes(*{leaf.shape for leaf in leaves.values()}, (1,) * len(self._shape))
         results: list[np.ndarray] = []
-        for index in blocks(shape, most=BLOCK_ELEMENTS):
+        cut, whole_row = (shape[:-1], self._shape[-1]) if self._has_rows else (shape, 1)
+        for index in blocks(cut, whole_row, BLOCK_ELEMENTS):
             values = {number: _block_of(leaf, index) for number, leaf in leaves.items()}
             for function, operands, result, last_uses in self._steps:
                 values[result] = function(*[values[operand] for operand in operands])
                 for operand in last_uses:
                     del values[operand]
-            parts = [values[number] for number in self._stream.outputs]
+            parts = [values[number][..., :width] for number, width in zip(self._stream.outputs, self._widths)]
             if not index:
                 results = parts
                 break
-            sizes = [shape if max(output.shape, default=1) > 1 else (1,) for output in self._kernel.outputs]
+            sizes = [
+                (*shape[:-1], min(shape[-1], width)) if max(output.shape, default=1) > 1 else (1,)
+                for output, width in zip(self._kernel.outputs, self._widths)
+            ]
             results = results or [np.empty(size, part.dtype) for size, part in zip(sizes, parts)]
             for whole, part in zip(results, parts):
                 _block_of(whole, index)[...] = part
         return tuple(
-            Contents(
-                (expand(result, self._shape) if max(output.shape, default=1) > 1 else result).reshape(output.shape),
-                is_flushed=number in self._flushed,
-            )
+            Contents(self._whole(result, output.shape), is_flushed=number in self._flushed)
             for result, output, number in zip(results, self._kernel.outputs, self._stream.outputs)
         )
+
+    def _whole(self, result: np.ndarray, shape: Shape) -> np.ndarray:
+        is_scalar = max(shape, default=1) == 1
+        return (result if is_scalar else expand(result, (*self._shape[:-1], shape[-1]))).reshape(shape)
 
     def _leaf(self, term: Term, inputs: Sequence[Contents], as_number: bool) -> np.ndarray:
         """With one element, or with the rank of the stream's shape, to which it broadcasts."""

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ttc.runtime.devices.sim import functions
+from ttc.runtime.devices.sim.arrays import expand
 from ttc.runtime.devices.sim.elementwise import BINARY, UNARY
 from ttc.runtime.devices.sim.functions import Formula
 from ttc.runtime.hardware import formats
+from ttc.runtime.hardware.targets import TILE
 
 
 class TileOp(NamedTuple):
@@ -28,7 +30,7 @@ def _rows(calls: dict[str, str], reads: type) -> dict[str, TileOp]:
     return {name: TileOp(formulas[f"ttnn.{call}"], reads, reads is np.float32) for name, call in calls.items()}
 
 
-_FUNCTIONS = "relu exp expm1 log log1p sqrt rsqrt sin cos tanh sigmoid silu erf floor ceil".split()  # noqa: SIM905
+_FUNCTIONS = "relu exp expm1 log log1p sqrt rsqrt sin cos tanh sigmoid silu erf erfc floor ceil".split()  # noqa: SIM905
 _COMPARISONS = "eq", "ne", "lt", "le"
 _ON_FLOATS = {
     **{f"{name}_tile": name for name in _FUNCTIONS},
@@ -68,6 +70,17 @@ TILE_OPS: dict[str, TileOp] = {
     "where_tile": TileOp(functions.select, np.float32),
     "where_int32_tile": TileOp(functions.select, np.int32),
 }
+
+
+def reduce_rows(name: str, width: int, values: np.ndarray) -> np.ndarray:
+    """In a kernel's order: tile onto tile, then along the one that is left. The values must have been flushed."""
+    rows = expand(values.view(np.float32), (*values.shape[:-1], width))
+    if name == "row_max":
+        return np.maximum.reduce(rows, -1, keepdims=True)
+    if padding := -width % TILE:
+        rows = np.concatenate([rows, np.full((*rows.shape[:-1], padding), -0.0, np.float32)], -1)
+    lanes = np.add.reduce(np.ascontiguousarray(rows).reshape(*rows.shape[:-1], -1, TILE), -2)
+    return formats.computed(np.add.reduce(lanes, -1, keepdims=True), "float32")
 
 
 def packed(register: np.ndarray, device_format: str) -> np.ndarray:

@@ -1,0 +1,252 @@
+"""The three threads of a kernel with sums or maxima along rows, such as the backward pass of a norm or a softmax.
+
+Each core takes whole rows of tiles. It passes along a row once for each step of reductions, and once more for the
+results. A term is *wide* where it varies along the row. Wide terms are worked out again in each pass that needs them,
+from inputs that stay in L1 where they fit; the others are worked out once a row, and wait in buffers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from ttc.dialects.ttkernel import ThreadBuilder
+from ttc.passes.cluster.plumbing import DOUBLE, Generator, Tensors
+from ttc.runtime.hardware.targets import TILE, Chip
+from ttc.runtime.hardware.tensors import TILE_BYTES
+from ttc.runtime.kernels import ir
+from ttc.runtime.kernels.ir import Kernel, KernelTensor, Operand
+from ttc.runtime.kernels.row_tracer import NEGATIVE_ZERO, column_numbers
+from ttc.runtime.kernels.streams import ROW_REDUCTIONS, Stream
+
+L1_SHARE = 0.45  # for whole rows of the inputs, as much as a matmul's blocks may take
+
+
+class _Thrift(NamedTuple):
+    """How sparing a kernel is with the registers of DST."""
+
+    reductions_a_pass: int
+    copies_at_each_use: bool
+
+
+_THRIFTS = _Thrift(4, False), _Thrift(3, True), _Thrift(1, True)
+
+
+def generate_rows(stream: Stream, inputs: Tensors, outputs: Tensors, chip: Chip) -> Kernel | None:
+    """None where the formula needs more registers, buffers or code than a core has."""
+    if ir.code_bytes(term.name for term in stream.terms) > ir.MAX_CODE_BYTES:
+        return None
+    generators = (_RowGenerator(stream, inputs, outputs, chip, thrift) for thrift in _THRIFTS)
+    return next(filter(None, (each.kernel("rowwise", each.rows, chip) for each in generators)), None)
+
+
+class _RowGenerator(Generator):
+    def __init__(self, stream: Stream, inputs: Tensors, outputs: Tensors, chip: Chip, thrift: _Thrift) -> None:
+        super().__init__(stream, inputs, outputs)
+        self._results, self._thrift = stream.outputs, thrift
+        self._width, self._columns = stream.shape[-1], ir.tile_counts(stream.shape)[-1]
+        self.rows = KernelTensor(stream.shape, "float32").tiles // self._columns
+        self._wide: set[int] = set()
+        for number, (name, operands, detail) in enumerate(self._terms):
+            varies = detail[-1][-1] != (name == "tensor") if name in ("tensor", "iota") else False  # extent, or step
+            if varies or (name not in ROW_REDUCTIONS and not self._wide.isdisjoint(operands)):
+                self._wide.add(number)
+        leaves = [number for number, term in enumerate(self._terms) if term.name == "tensor"]
+        wide = [leaf for leaf in leaves if leaf in self._wide]
+        self._held_rows = self._rows_that_fit(wide, chip)
+        self._wide_inputs = {leaf: self._input_buffer(leaf, self._held_rows * self._columns or DOUBLE) for leaf in wide}
+        self._narrow_inputs = {leaf: self._input_buffer(leaf, DOUBLE) for leaf in leaves if leaf not in self._wide}
+        buffers = {index: self._buffer(output.dtype, DOUBLE, f"out{index}") for index, output in enumerate(outputs)}
+        self._narrow_outputs = {index: buffer for index, buffer in buffers.items() if outputs[index].shape[-1] == 1}
+        self._wide_outputs = {index: buffer for index, buffer in buffers.items() if index not in self._narrow_outputs}
+        self._reductions = self._reductions_by_pass()
+
+    def _rows_that_fit(self, leaves: Iterable[int], chip: Chip) -> int:
+        """With none, each pass reads its inputs again."""
+        row_bytes = self._columns * sum(TILE_BYTES[self._inputs[self._terms[leaf].detail[0]].dtype] for leaf in leaves)
+        wanted = DOUBLE if self.rows > chip.cores else 1
+        return min(wanted, int(chip.l1_usable_bytes * L1_SHARE) // max(row_bytes, 1))
+
+    def _reductions_by_pass(self) -> list[list[int]]:
+        steps: list[int] = []  # how many reductions lie on the longest path to each term
+        by_step: dict[int, list[int]] = {}
+        for number, term in enumerate(self._terms):
+            steps.append(max((steps[operand] for operand in term.terms), default=0) + (term.name in ROW_REDUCTIONS))
+            if term.name in ROW_REDUCTIONS:
+                by_step.setdefault(steps[-1], []).append(number)
+        most = self._thrift.reductions_a_pass
+        return [
+            each[start : start + most] for _, each in sorted(by_step.items()) for start in range(0, len(each), most)
+        ]
+
+    def _needed(self, roots: Iterable[int], is_given: Callable[[int], bool]) -> list[int]:
+        """Each term after its operands and just before its first use, down to those that are given."""
+        order: dict[int, None] = {}
+        pending = list(roots)[::-1]
+        while pending:
+            operands = () if is_given(pending[-1]) else self._terms[pending[-1]].terms
+            missing = [operand for operand in operands if operand not in order]
+            if missing:
+                pending.append(max(missing))
+            else:
+                order[pending.pop()] = None
+        return list(order)
+
+    def _in_pass(self, roots: Iterable[int]) -> list[int]:
+        return self._needed(roots, lambda number: number not in self._wide)
+
+    def _pass_roots(self) -> list[list[int]]:
+        summed = [[self._terms[number].terms[0] for number in numbers] for numbers in self._reductions]
+        return summed + [[self._results[index] for index in self._wide_outputs]] * bool(self._wide_outputs)
+
+    def reader(self) -> tuple[ir.Instruction, ...]:
+        thread = ThreadBuilder()
+        self._read_elements(thread)
+        passes = [list(self._wide_inputs)] if self._held_rows else map(self._in_pass, self._pass_roots())
+        with thread.share(self.rows) as row:
+            first = thread.emit("arith.muli", row, self._columns)
+            if self._narrow_inputs:
+                self._read(thread, self._narrow_inputs, self._sources(thread, self._narrow_inputs, first))
+            for numbers in passes:
+                if leaves := [number for number in numbers if number in self._wide_inputs]:
+                    with thread.loop(0, self._columns) as column:
+                        tile = thread.emit("arith.addi", first, column)
+                        self._read(thread, self._wide_inputs, self._sources(thread, leaves, tile))
+        return thread.finish()
+
+    def _sources(self, thread: ThreadBuilder, leaves: Iterable[int], tile: str) -> dict[int, Operand]:
+        return {leaf: thread.emit("source_tile", tile, attributes=self._terms[leaf].detail[1:]) for leaf in leaves}
+
+    def writer(self) -> tuple[ir.Instruction, ...]:
+        thread = ThreadBuilder()
+        with thread.share(self.rows) as row:
+            if self._narrow_outputs:
+                self._write(thread, row, self._narrow_outputs)
+            if self._wide_outputs:
+                first = thread.emit("arith.muli", row, self._columns)
+                with thread.loop(0, self._columns) as column:
+                    self._write(thread, thread.emit("arith.addi", first, column), self._wide_outputs)
+        return thread.finish()
+
+    def compute(self) -> tuple[ir.Instruction, ...]:
+        thread = self._thread = ThreadBuilder()
+        self._words, self._kept = self._take_words(thread), dict(self._narrow_inputs)
+        self._arrived: set[int] = set()
+        with thread.share(self.rows) as row:
+            self._first = thread.emit("arith.muli", row, self._columns)
+            for buffer in self._kept.values():
+                thread.emit("cb_wait_front", buffer, 1)
+            for numbers in self._reductions:
+                self._reduce(numbers)
+            if self._narrow_outputs:
+                self._once_a_row([(self._results[index], buffer) for index, buffer in self._narrow_outputs.items()])
+            if self._wide_outputs:
+                self._give_results()
+            for buffer in self._kept.values():
+                thread.emit("cb_pop_front", buffer, 1)
+            for buffer in self._wide_inputs.values() if self._held_rows else ():
+                thread.emit("cb_wait_front", buffer, self._columns)
+                thread.emit("cb_pop_front", buffer, self._columns)
+        return thread.finish()
+
+    def _new_buffers(self, numbers: Iterable[int]) -> dict[int, int]:
+        return {number: self._buffer("int32", 1, f"row{number}") for number in numbers}  # as int32, any bits last
+
+    def _keep(self, buffers: dict[int, int]) -> None:
+        self._kept |= buffers
+        for buffer in buffers.values():
+            self._thread.emit("cb_wait_front", buffer, 1)
+
+    def _once_a_row(self, packed: Sequence[tuple[int, int]]) -> None:
+        self._thread.emit("tile_regs_acquire")
+        roots = [number for number, _ in packed]
+        registers = self._evaluate(self._needed(roots, self._kept.__contains__), roots)
+        self._thread.pack([(register, buffer) for register, (_, buffer) in zip(registers, packed)])
+
+    def _prepare(self, roots: Sequence[int]) -> list[int]:
+        """Works out what is the same all along the row, and gives the terms of the pass."""
+        numbers = self._in_pass(roots)
+        for number in sorted(numbers):
+            if number not in self._wide and number not in self._kept and self._terms[number].terms:
+                buffers = self._new_buffers([number])
+                self._once_a_row(list(buffers.items()))
+                self._keep(buffers)
+        return numbers
+
+    def _reduce(self, numbers: Sequence[int]) -> None:
+        thread, roots = self._thread, [self._terms[number].terms[0] for number in numbers]
+        kinds, needed = [ROW_REDUCTIONS[self._terms[number].name] for number in numbers], self._prepare(roots)
+        thread.emit("tile_regs_acquire")
+        totals = [thread.tile("fill_tile", kind.identity) for kind in kinds]
+        with thread.loop(0, self._columns) as column:
+            values = self._at_column(needed, roots, column)
+            if self._width % TILE:
+                positions = thread.tile("iota_tile", column, attributes=column_numbers(self._width))
+                inside = thread.tile("lt_int32_tile", positions, thread.tile("fill_tile", self._width))
+                values = [
+                    thread.tile("where_int32_tile", inside, value, thread.tile("fill_tile", kind.identity))
+                    for kind, value in zip(kinds, values)
+                ]
+            for kind, total, value in zip(kinds, totals, values):
+                thread.emit(kind.combine, total, value, total)
+        spreads = []
+        for kind, total in zip(kinds, totals):
+            thread.emit(kind.finish, total)
+            spreads.append(thread.tile("fill_tile", NEGATIVE_ZERO))
+            thread.emit("sfpu_add_bcast_col", spreads[-1], total)
+        buffers = self._new_buffers(numbers)
+        thread.pack(list(zip(spreads, buffers.values())))
+        self._keep(buffers)
+
+    def _give_results(self) -> None:
+        roots = [self._results[index] for index in self._wide_outputs]
+        needed = self._prepare(roots)
+        with self._thread.loop(0, self._columns) as column:
+            self._thread.emit("tile_regs_acquire")
+            self._thread.pack(list(zip(self._at_column(needed, roots, column), self._wide_outputs.values())))
+
+    def _at_column(self, needed: Sequence[int], roots: Sequence[int], column: str) -> list[int]:
+        thread = self._thread
+        buffers = [self._wide_inputs[number] for number in needed if number in self._wide_inputs]
+        if not self._held_rows:
+            for buffer in buffers:
+                thread.emit("cb_wait_front", buffer, 1)
+        elif awaited := [buffer for buffer in buffers if buffer not in self._arrived]:
+            count = thread.emit("arith.addi", column, 1)
+            for buffer in awaited:
+                thread.emit("cb_wait_front", buffer, count)
+            self._arrived.update(awaited)
+        registers = self._evaluate(needed, roots, column)
+        for buffer in () if self._held_rows else buffers:
+            thread.emit("cb_pop_front", buffer, 1)
+        return registers
+
+    def _evaluate(self, needed: Sequence[int], roots: Sequence[int], column: str = "") -> list[int]:
+        """Gives the registers of the roots. A leaf enters DST when it is needed."""
+        thread, registers = self._thread, dict[int, int]()
+
+        def register(number: int) -> int:
+            if number in registers:
+                return registers[number]
+            if number in self._words:
+                return thread.tile("fill_tile", self._words[number])
+            loaded = self._load(number, column)
+            if not self._thrift.copies_at_each_use:
+                registers[number] = loaded
+            return loaded
+
+        for number in needed:
+            name, operands, _ = self._terms[number]
+            if operands and number not in self._kept:
+                given = {each: register(each) for each in sorted(set(operands), key=self._words.__contains__)}
+                registers[number] = thread.tile(name, *map(given.__getitem__, operands))
+        return [register(root) for root in roots]
+
+    def _load(self, number: int, column: str) -> int:
+        thread = self._thread
+        if number in self._kept:
+            return thread.tile("copy_tile", self._kept[number], 0)
+        if number in self._wide_inputs:
+            return thread.tile("copy_tile", self._wide_inputs[number], column if self._held_rows else 0)
+        tile = thread.emit("arith.addi", self._first, column) if column else self._first
+        return thread.tile("iota_tile", tile, attributes=self._terms[number].detail)

@@ -1,0 +1,71 @@
+"""Products take and give their matrices with the rows whole, and transpose them as they multiply.
+
+Autodiff permutes both operands of a weight's gradient, and then its result. Each permute would cut every tile apart.
+"""
+
+from ttc.dialects import ttir
+from ttc.dialects.kit import Block, Tensor
+from ttc.dialects.ttir import build
+from ttc.passes.prepare import Statics
+from ttc.passes.views import View, merged
+from ttc.runtime.dtypes import NATIVE_FLOATS
+
+
+def _keeps_rows(view: View) -> bool:
+    return not view.runs or view.runs[-1][1] == 1
+
+
+def _farthest_permutation(x: Tensor) -> View:
+    return next(view for view in View.all_of(x) if view.is_permutation)
+
+
+def _upright(x: Tensor) -> Tensor | None:
+    """The transpose of `x`, where that keeps the rows of what `x` is a view of, and `x` does not."""
+    view = _farthest_permutation(x)
+    if x.rank < 2 or _keeps_rows(view) or not (dimensions := view.split(x.shape)):
+        return None
+    turned = view._replace(runs=merged(run for runs in (*dimensions[:-2], *dimensions[:-3:-1]) for run in runs))
+    return build.swap_last(x) if _keeps_rows(turned) else None  # the normal form merges it with the other moves
+
+
+def _turn_operands(op: ttir.Matmul, statics: Statics) -> ttir.Matmul:
+    changes: dict[str, object] = {}
+    for name, x in ("a", op.a), ("b", op.b):
+        folds_batch = name == "a" and x.rank > op.b.rank  # which ttnn cannot do to a transposed operand
+        if isinstance(x, ttir.Movement) and x.size and not folds_batch and x not in statics:
+            with op.before():
+                if upright := _upright(x):
+                    changes |= {name: upright, f"transpose_{name}": not getattr(op, f"transpose_{name}")}
+    return op.update(**changes) if changes else op
+
+
+def _is_only_transposed(x: Tensor, product: Tensor) -> bool:
+    """Whether every use of `x`, a view of the product, goes down the product's columns."""
+    if isinstance(x, ttir.Permute):
+        view = next((view for view in View.all_of(x) if view.source is product), None)
+        return bool(view and view.runs and view.runs[-1][1] == product.shape[-1] > 1)
+    users = [user for user in x.users if isinstance(user, ttir.Reshape | ttir.Permute)]
+    return 0 < len(users) == len(x.users) and all(_is_only_transposed(user, product) for user in users)
+
+
+def _turn_result(op: ttir.Matmul, statics: Statics) -> bool:
+    """(a b)' = b' a'"""
+    if type(op) is not ttir.Matmul or op.a.rank != op.b.rank or op.b in statics or not _is_only_transposed(op, op):
+        return False
+    with op.before():
+        op.replace(build.swap_last(ttir.Matmul(op.b, op.a, op.dtype, not op.transpose_b, not op.transpose_a)))
+    op.erase()
+    return True
+
+
+def _products(block: Block) -> list[ttir.Matmul]:
+    return [op for op in block.walk() if isinstance(op, ttir.Matmul) and op.dtype in NATIVE_FLOATS and op.size]
+
+
+def turn_operands(block: Block, statics: Statics) -> bool:
+    """Whether anything changed. A weight is better transposed once, when it is prepared."""
+    return sum(_turn_operands(op, statics) is not op for op in _products(block)) > 0
+
+
+def turn_results(block: Block, statics: Statics) -> bool:
+    return sum(_turn_result(op, statics) for op in _products(block)) > 0
