@@ -1,5 +1,6 @@
 """Small Hugging Face models with random weights, by their model type, and inputs for them."""
 
+# ruff: noqa: C408
 import torch
 import transformers
 from torch.utils import _pytree as pytree

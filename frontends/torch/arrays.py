@@ -44,5 +44,6 @@ def compact(tensor: torch.Tensor) -> torch.Tensor:
     for dimension, size in enumerate(tensor.shape):
         if size > 1:
             first = tensor.narrow(dimension, 0, 1)
-            tensor = first if torch.equal(bits(first.expand_as(tensor)), bits(tensor)) else tensor
+            repeats = not tensor.stride(dimension) or torch.equal(bits(first.expand_as(tensor)), bits(tensor))
+            tensor = first if repeats else tensor
     return tensor

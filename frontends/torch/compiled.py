@@ -6,10 +6,12 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import jax  # noqa: F401  (it quietens the logs of jaxlib, if it is imported first)
 import torch
 
 from ttc.compiler.pipeline import compile_source
 from ttc.frontends.torch import arrays, integers
+from ttc.frontends.torch.lookups import Lookup, find_lookups
 from ttc.frontends.torch.mirrors import Mirrors
 from ttc.frontends.torch.recorders import record
 from ttc.frontends.torch.results import Results
@@ -28,6 +30,7 @@ class _Variant:
     trace: Trace
     results: Results
     widths: integers.Widths
+    lookups: Sequence[Lookup]
     executable: Executable
 
 
@@ -54,13 +57,14 @@ class CompiledGraph:
         source = write_stablehlo(trace, widths, signature, composites=self._settings.composites)
         program = compile_source(source, self._settings.options)
         record(program)
-        variants.append(
-            _Variant(trace, results, widths, Executable(program, open_device(target_named(program.target))))
-        )
+        executable = Executable(program, open_device(target_named(program.target)))
+        variants.append(_Variant(trace, results, widths, find_lookups(trace), executable))
         return variants[-1]
 
     def _run(self, variant: _Variant, tensors: Sequence[torch.Tensor]) -> list[Any]:
         trace, updated, dtype_of = variant.trace, variant.results.updated, variant.widths.dtype_of
+        for lookup in variant.lookups:
+            lookup.check(tensors)
         self._mirrors.next_call()
         inputs = [self._mirrors.buffer(tensor, dtype_of(x)) for tensor, x in zip(tensors, trace.inputs)]
         inputs += [Buffer.from_host(arrays.to_numpy(draw.sample().to(dtype_of(draw.result)))) for draw in trace.draws]

@@ -12,9 +12,9 @@ Decomposition = Callable[..., Any]
 _OWN: dict[Any, Decomposition] = {}
 
 
-def decomposition_for(op: Any, *, own: bool = False) -> Decomposition | None:
-    if op in _OWN or own:
-        return _OWN.get(op)
+def decomposition_for(op: Any) -> Decomposition | None:
+    if op in _OWN:
+        return _OWN[op]
     if op._can_decompose():
         return op.decompose
     return decomposition_table.get(op) or getattr(op, "impl_aten", None)

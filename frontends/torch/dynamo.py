@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax  # noqa: F401  (before jaxlib, whose logs it sets to quiet)
 import torch
 from functorch.compile import make_boxed_func, min_cut_rematerialization_partition
 from torch._dynamo.backends.common import aot_autograd
@@ -30,6 +29,15 @@ def compile_for_cpu_tensors(
     return aot_autograd(
         fw_compiler=functools.partial(compiler, "forward"),
         bw_compiler=functools.partial(compiler, "backward"),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=_partition,
         keep_inference_input_mutations=True,
     )(graph, example_inputs)
+
+
+def _partition(joint: torch.fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """Attention's gradient is made from its inputs alone, so the forward graph need not keep its two results."""
+    gradient = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward.default
+    for node in joint.graph.find_nodes(op="call_function", target=gradient):
+        query = node.args[1]
+        node.args = (*node.args[:4], query, query, *node.args[6:])
+    return min_cut_rematerialization_partition(joint, *args, **kwargs)

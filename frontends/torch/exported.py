@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
 
-from ttc.frontends.torch import arrays, integers
+from ttc.frontends.torch import integers
 from ttc.frontends.torch.stablehlo import Signature, write_stablehlo
 from ttc.frontends.torch.tracing import trace_graph
 from ttc.runtime.errors import InputError
@@ -14,12 +14,17 @@ from ttc.runtime.hardware.tensors import Shape
 
 
 def to_stablehlo(
-    program: torch.export.ExportedProgram, shapes: Sequence[Shape] | None = None, *, hold_weights: bool = True
+    program: torch.export.ExportedProgram,
+    shapes: Sequence[Shape] | None = None,
+    *,
+    hold_weights: bool = True,
+    names: Sequence[str] = (),
 ) -> bytes:
     """MLIR bytecode of a function from the user's tensors to the user's results; int64 ones become int32.
 
-    `shapes`, one for each of those tensors, fix dynamic dimensions. Float weights that are not held come first among
-    the arguments. Updates of buffers and inputs are dropped, so that each call starts from the saved state.
+    `shapes`, one for each of those tensors, fix dynamic dimensions, and `names` replace their names. Float weights
+    that are not held come first among the arguments. Updates of buffers and inputs are dropped, so that each call
+    starts from the saved state.
     """
     if not _is_functional(program.graph):
         program = program.run_decompositions({})
@@ -42,14 +47,15 @@ def to_stablehlo(
     if trace.draws:
         raise trace.draws[0].origin.refuse("draws random numbers", "Call model.eval() before you export it.")
     held = {n: arguments[position] for n, position in enumerate(inputs) if hold_weights and position not in given}
-    names = [specs[position].arg.name for n, position in enumerate(inputs) if n not in held]
+    renamed = dict(zip(given, names))
+    names = [renamed.get(position, specs[position].arg.name) for n, position in enumerate(inputs) if n not in held]
     results = [
         x if torch.is_tensor(x) else torch.tensor(x)
         for x, spec in zip(trace.outputs, program.graph_signature.output_specs)
         if spec.kind == OutputKind.USER_OUTPUT and x is not None
     ]
-    # No call can check its inputs' magnitudes here, so only the program's own numbers can ask for 64 bits.
-    widths = integers.widths_within(trace, [int(arrays.is_integer(x.dtype)) for x in trace.inputs])
+    masks = [x for x, name in zip((x for n, x in enumerate(trace.inputs) if n not in held), names) if "mask" in name]
+    widths = integers.declare_widths(trace, masks)
     return write_stablehlo(trace, widths, Signature("main", results, held=held, input_names=names))
 
 

@@ -4,8 +4,9 @@ It follows the largest magnitude of each value, from limits on the inputs that e
 64 bits, and so the ops on them run on the host.
 """
 
+import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,14 +67,15 @@ _GROWTH: dict[str, Callable[[Step, Sequence[int]], int]] = {
 class Widths:
     limits: Sequence[int]  # on the magnitude of each input
     wide: frozenset[int]  # the ids of the int64 values that need all their bits
+    inputs: Mapping[int, torch.dtype]  # by id, those that the caller converts to yet another type
 
     def covers(self, magnitudes: Sequence[int]) -> bool:
         return all(magnitude <= limit for magnitude, limit in zip(magnitudes, self.limits))
 
     def dtype_of(self, tensor: torch.Tensor) -> torch.dtype:
-        if tensor.dtype != torch.int64:
-            return tensor.dtype
-        is_wide = magnitude(tensor) > INT32_MAX if is_constant(tensor) else id(tensor) in self.wide
+        if tensor.dtype != torch.int64 or id(tensor) in self.inputs:
+            return self.inputs.get(id(tensor), tensor.dtype)
+        is_wide = magnitude(arrays.compact(tensor)) > INT32_MAX if is_constant(tensor) else id(tensor) in self.wide
         return torch.int64 if is_wide else torch.int32
 
 
@@ -89,10 +91,28 @@ def choose_widths(trace: Trace, magnitudes: Sequence[int]) -> Widths:
     tight = [1 if size <= 1 else (1 << size.bit_length()) - 1 for size in magnitudes]
     masks_tight = [limit if limit == 1 else max(limit, _USUAL_LIMIT) for limit in tight]
     choices = [_UNBOUNDED if limit > INT32_MAX else max(limit, _USUAL_LIMIT) for limit in tight], masks_tight, tight
-    return min((widths_within(trace, limits) for limits in choices), key=lambda widths: len(widths.wide))
+    best = min((_widths_within(trace, limits) for limits in choices), key=lambda widths: len(widths.wide))
+    return dataclasses.replace(best, inputs=_numbers_to_round(trace))
 
 
-def widths_within(trace: Trace, limits: Sequence[int]) -> Widths:
+def declare_widths(trace: Trace, masks: Sequence[torch.Tensor]) -> Widths:
+    """For a saved program, where only the type of an input limits it: int32, or int8 for a mask where that helps."""
+    small = {id(x): torch.int8 for x in masks if x.dtype in (torch.int32, torch.int64)}
+    usual = _widths_within(trace, [INT32_MAX] * len(trace.inputs))
+    tight = _widths_within(trace, [128 if id(x) in small else INT32_MAX for x in trace.inputs])
+    return dataclasses.replace(tight, inputs=small) if len(tight.wide) < len(usual.wide) else usual
+
+
+def _numbers_to_round(trace: Trace) -> dict[int, torch.dtype]:
+    """Dynamo passes a Python float as a float64 tensor, which the graph then rounds."""
+    numbers = {id(x) for x in trace.inputs if x.dtype == torch.float64 and not x.dim()}
+    for step in trace.steps if numbers else ():
+        if any(x is None or x.dtype not in (torch.float32, torch.bfloat16, torch.float16) for x in step.results):
+            numbers -= set(map(id, pytree.tree_leaves((step.args, step.kwargs))))
+    return dict.fromkeys(numbers, torch.float32)
+
+
+def _widths_within(trace: Trace, limits: Sequence[int]) -> Widths:
     bounds = {id(x): limit for x, limit in zip(trace.inputs, limits)}
     int64 = [x for x in trace.inputs if x.dtype == torch.int64]
     for draw in trace.draws:
@@ -104,14 +124,14 @@ def widths_within(trace: Trace, limits: Sequence[int]) -> Widths:
             return math.ceil(min(abs(x), _UNBOUNDED)) if x == x else _UNBOUNDED
         if not arrays.is_integer(x.dtype):
             return 1 if x.dtype == torch.bool else _UNBOUNDED
-        return magnitude(x) if is_constant(x) else min(bounds[id(x)], torch.iinfo(x.dtype).max + 1)
+        return magnitude(arrays.compact(x)) if is_constant(x) else min(bounds[id(x)], torch.iinfo(x.dtype).max + 1)
 
     for step in trace.steps:
         for position, result in enumerate(step.results):
             if result is not None and arrays.is_integer(result.dtype):
                 bounds[id(result)] = _bound_of(step, position, bound)
                 int64 += [result] * (result.dtype == torch.int64)
-    return Widths(limits, frozenset(id(x) for x in int64 if bounds[id(x)] > INT32_MAX))
+    return Widths(limits, frozenset(id(x) for x in int64 if bounds[id(x)] > INT32_MAX), {})
 
 
 def _bound_of(step: Step, position: int, bound: Callable[[Any], int]) -> int:

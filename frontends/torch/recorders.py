@@ -1,18 +1,18 @@
 """Hands the programs that `torch.compile` makes to whoever wants to inspect or save them."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ttc.runtime.program import Program
 
-_open: dict[int, list[Program]] = {}
+_open: dict[int, tuple[list[Program], Callable[[Program], None] | None]] = {}
 
 
 @contextlib.contextmanager
-def recording() -> Iterator[list[Program]]:
+def recording(on_compiled: Callable[[Program], None] | None = None) -> Iterator[list[Program]]:
     """Gives a list of the programs that are compiled inside the block. A graph is compiled when it first runs."""
     programs: list[Program] = []
-    _open[id(programs)] = programs
+    _open[id(programs)] = programs, on_compiled
     try:
         yield programs
     finally:
@@ -20,5 +20,7 @@ def recording() -> Iterator[list[Program]]:
 
 
 def record(program: Program) -> None:
-    for programs in list(_open.values()):
+    for programs, on_compiled in list(_open.values()):
         programs.append(program)
+        if on_compiled:
+            on_compiled(program)

@@ -20,9 +20,12 @@ class Origin(NamedTuple):
     file: str = ""
     line: int = 0
 
+    @property
+    def location(self) -> str:
+        return f"{self.file}:{self.line}:1" if self.file else ""
+
     def refuse(self, cause: str, remedy: str) -> CompileError:
-        location = f"{self.file}:{self.line}:1" if self.file else ""
-        return CompileError(f"'{self.op}' {cause}", location=location, remedy=remedy)
+        return CompileError(f"'{self.op}' {cause}", location=self.location, remedy=remedy)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ import torch
 from torch._subclasses import fake_tensor
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.weak import WeakIdKeyDictionary
 
+from ttc.frontends.torch import arrays
 from ttc.frontends.torch.aten import rule_for
 from ttc.frontends.torch.decompositions import decomposition_for
 from ttc.frontends.torch.steps import Draw, Origin, Step, Trace, is_constant
@@ -42,18 +44,24 @@ def trace_graph(graph: torch.fx.GraphModule, arguments: Sequence[Any], constants
     return tracer.trace
 
 
-def _origin(node: torch.fx.Node) -> Origin:
+def origin_of(op: str, stack_trace: str) -> Origin:
     """The innermost line outside any library, or else outside PyTorch."""
-    frames = _FRAME.findall(node.stack_trace or "")[::-1]
+    frames = _FRAME.findall(stack_trace)[::-1]
     inside_torch = os.path.dirname(torch.__file__) + os.sep
     file, line = min(
         frames or [("", 0)], key=lambda at: (any(name in at[0] for name in _LIBRARIES), at[0].startswith(inside_torch))
     )
-    return Origin(str(node.target), file, int(line))
+    return Origin(op, file, int(line))
 
 
 def _tensors(*trees: Any) -> list[torch.Tensor]:
     return [x for x in pytree.arg_tree_leaves(*trees) if isinstance(x, torch.Tensor)]
+
+
+def _sampler(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Callable[[], torch.Tensor]:
+    if op is aten.bernoulli.p:  # eager dropout fills a tensor in place, in the order of its memory
+        return lambda: args[0].clone().bernoulli_(*args[1:], **kwargs)
+    return functools.partial(op, *args, **kwargs)
 
 
 class _Tracer(TorchDispatchMode):
@@ -64,6 +72,7 @@ class _Tracer(TorchDispatchMode):
         self.trace, self._origin = Trace(), Origin("")
         self._fakes = fake_tensor.FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False)
         self._taking_apart: list[Any] = []
+        self._constants = WeakIdKeyDictionary()
 
     def input(self, like: torch.Tensor) -> torch.Tensor:
         self.trace.inputs.append(self._fake(like))
@@ -79,7 +88,7 @@ class _Tracer(TorchDispatchMode):
             if node.op == "get_attr":
                 values[node] = functools.reduce(getattr, node.target.split("."), graph)
             elif node.op == "call_function":
-                self._origin = _origin(node)
+                self._origin = origin_of(str(node.target), node.stack_trace or "")
                 values[node] = self._call(node.target, *torch.fx.map_arg((node.args, node.kwargs), values.__getitem__))
         return torch.fx.map_arg(graph.graph.output_node().args[0], values.__getitem__)
 
@@ -122,21 +131,13 @@ class _Tracer(TorchDispatchMode):
             return op(*args, **kwargs)
         if _SHAPE_ONLY.fullmatch(name):
             args = [torch.empty_strided(args[0].shape, args[0].stride(), dtype=args[0].dtype), *args[1:]]
-        is_known, rule = all(map(is_constant, _tensors(args, kwargs))), rule_for(op, args)
-        if (
-            is_known
-            and torch.Tag.nondeterministic_seeded in op.tags
-            and not rule
-            and not decomposition_for(op, own=True)
-        ):
-            return self._draw(functools.partial(op, *args, **kwargs))
-        if (
-            is_known
-            and (rule or torch.Tag.nondeterministic_seeded not in op.tags)
-            and op.namespace in ("aten", "prims")
-        ):
-            result = op(*args, **kwargs)
-            return result.zero_() if "empty" in name else result
+        rule = rule_for(op, args)
+        if op.namespace in ("aten", "prims") and all(map(is_constant, _tensors(args, kwargs))):
+            if rule or torch.Tag.nondeterministic_seeded not in op.tags:
+                result = op(*args, **kwargs)
+                return result.zero_() if "empty" in name else result
+            if op is not aten.native_dropout.default:
+                return self._draw(_sampler(op, args, kwargs))
         if op._schema.is_mutable:
             return self._update(op, args, kwargs)
         if rule:
@@ -145,8 +146,15 @@ class _Tracer(TorchDispatchMode):
 
     def _record(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> Any:
         if not any(result is x for x in args):
+            args, kwargs = pytree.tree_map_only(torch.Tensor, self._kept, (list(args), dict(kwargs)))
             self.trace.steps.append(Step(op, args, kwargs, pytree.tree_leaves(result), self._origin))
         return result
+
+    def _kept(self, x: torch.Tensor) -> torch.Tensor:
+        """A constant as the trace holds it: what repeats along a dimension is stored once."""
+        if is_constant(x) and x not in self._constants:
+            self._constants[x] = arrays.compact(x).clone().expand(x.shape)
+        return self._constants.get(x, x)
 
     def _draw(self, sample: Callable[[], torch.Tensor]) -> torch.Tensor:
         with torch.random.fork_rng(devices=[]):

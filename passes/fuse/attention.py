@@ -137,10 +137,13 @@ def _without_repeats(key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
     return key, value
 
 
-def share_repeated_heads(op: ttir.Attention) -> Tensor | None:
-    """For an attention that arrived whole: the device's op repeats keys and values itself."""
-    key, value = _without_repeats(op.key, op.value)
-    return None if key is op.key else op.clone(key=key, value=value)
+def absorb_into_attention(op: ttir.Attention) -> Tensor | None:
+    """For one that arrived whole: the device's op scales the scores, and repeats keys and values, itself."""
+    (query, query_scale), (key, key_scale) = _unscaled(op.query), _unscaled(op.key)
+    key, value = _without_repeats(key, op.value)
+    if query is op.query and key is op.key:
+        return None
+    return op.clone(query=query, key=key, value=value, scale=op.scale * query_scale * key_scale)
 
 
 def _mask_for(mask: Tensor, scores: Shape, rows: _RowOrder, heads: Shape) -> Tensor:

@@ -6,7 +6,7 @@ from ttc.dialects import ttir
 from ttc.dialects.kit import Block, Function, Tensor, rewrite, sort_by_use
 from ttc.dialects.ttir import build
 from ttc.passes.context import PassContext
-from ttc.passes.fuse.attention import share_repeated_heads
+from ttc.passes.fuse.attention import absorb_into_attention
 from ttc.passes.prepare import Statics
 from ttc.passes.simplify import NORMAL_FORM
 from ttc.passes.views import View
@@ -96,7 +96,7 @@ def fuse_heads(function: Function, context: PassContext) -> None:
     block = function.block
     if not any(isinstance(op, ttir.Attention | ttir.Softmax) for op in block.walk()):
         return
-    rewrite(block, (share_repeated_heads,))
+    rewrite(block, (absorb_into_attention,))
     statics, changed = Statics(function, context), False
 
     def replace(pairs: Sequence[tuple[Tensor, Tensor]]) -> bool:

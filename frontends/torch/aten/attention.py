@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ttc.frontends.torch.aten.reductions import softmax
+from ttc.frontends.torch.aten.reductions import softmax, widened
 from ttc.frontends.torch.aten.registry import Array, Spec, lowers
 
 Mask = Array | np.ndarray | None
@@ -63,11 +63,13 @@ def attention(
     attn_mask: Mask = None,
     scale: float | None = None,
 ) -> tuple[Array, Array]:
-    """As in PyTorch, a row that sees no key gives zeros. The gradient's rule does not read the second result."""
+    """As in PyTorch, a row that sees no key gives zeros. The second result is the log-sum-exp of each row."""
     query, key, value = map(jnp.asarray, operands[:3])
     mask, blind, attributes = _prepare(query, attn_mask, any(operands[4:]), scale)
     result = _composite(query, key, value, *mask, **attributes)
-    return result if blind is None else jnp.where(blind, 0, result), jnp.zeros(out[1].shape, out[1].dtype)
+    totals = jax.nn.logsumexp(widened(_scores(query, key, mask, **attributes)), -1, keepdims=True)
+    result, totals = (x if blind is None else jnp.where(blind, 0, x) for x in (result, totals))
+    return result, totals[..., 0]
 
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu_backward", reads_constants=True)

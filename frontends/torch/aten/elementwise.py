@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -15,16 +16,15 @@ from ttc.runtime import dtypes
 
 Operand = Array | complex
 
+_AS_IN_NUMPY = (
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "hypot", "floor", "ceil", "trunc", "copysign"),
+    *("sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh", "atan2"),
+    *("maximum", "minimum", "fmax", "fmin", "fmod", "remainder", "floor_divide", "nextafter"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", "bitwise_left_shift", "bitwise_right_shift"),
+)
 # They compute in the type of their result.
 _PLAIN: dict[str, Callable[..., Array]] = {
-    **{
-        name: getattr(jnp, name)
-        for name in (
-            "exp exp2 expm1 log log2 log10 log1p sqrt sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh "
-            "atan2 floor ceil trunc maximum minimum fmax fmin fmod remainder floor_divide copysign nextafter hypot "
-            "bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift"
-        ).split()
-    },
+    **{name: getattr(jnp, name) for name in _AS_IN_NUMPY},
     **{name: getattr(lax, name) for name in ("neg", "rsqrt", "erf", "erfc", "lgamma", "digamma")},
     "mul": jnp.multiply,
     "max.other": jnp.maximum,
@@ -47,7 +47,7 @@ _PLAIN: dict[str, Callable[..., Array]] = {
 # They compute in the type that their operands are promoted to.
 _OF_OPERANDS: dict[str, Callable[..., Array]] = {
     **{name: getattr(jnp, name) for name in ("abs", "isnan", "isinf", "signbit", "real", "imag", "angle")},
-    **dict(eq=jnp.equal, ne=jnp.not_equal, lt=jnp.less, le=jnp.less_equal, gt=jnp.greater, ge=jnp.greater_equal),
+    **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     "_conj": jnp.conj,
     "_conj_physical": jnp.conj,
     "complex": lax.complex,
@@ -96,7 +96,7 @@ for _name, _function in _PLAIN.items():
 for _name, _function in _OF_OPERANDS.items():
     lowers(_name)(functools.partial(_of_operands, _function))
 for _name in ("logical_and", "logical_or", "logical_xor", "logical_not"):
-    lowers(_name)(lambda out, *operands, function=getattr(jnp, _name): function(*(as_type(x, bool) for x in operands)))
+    lowers(_name)(functools.partial(_plain, getattr(jnp, _name)))
 
 
 def scaled(x: Operand, factor: complex, dtype: Any) -> Array:

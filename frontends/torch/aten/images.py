@@ -34,6 +34,9 @@ def convolution(out: Spec | None, x: Array, weight: Array, bias: Array | None, *
     rank = x.ndim - 2
     strides, padding, dilations, transposed, extra, groups = geometry[:6]
     strides, padding, dilations = (_each(values, rank) for values in (strides, padding, dilations))
+    if rank == 1:  # as the device will, so that the bias stays next to the product
+        planar = (1, *strides), (0, *padding), (1, *dilations), transposed, (0, *extra), groups
+        return jnp.squeeze(convolution(None, jnp.expand_dims(x, 2), jnp.expand_dims(weight, 2), bias, *planar), 2)
     if transposed:
         grouped = jnp.swapaxes(weight.reshape(groups, -1, *weight.shape[1:]), 1, 2)
         kernel = jnp.flip(grouped.reshape(-1, *grouped.shape[2:]), range(2, x.ndim))

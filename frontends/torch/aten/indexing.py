@@ -26,6 +26,8 @@ def take(x: Array, dim: int, index: Index) -> Array:
     """Known positions become slices or a broadcast where they can, which the device does faster than a gather."""
     x, dim = jnp.asarray(x), dim % x.ndim
     if isinstance(index, np.ndarray) and index.size:
+        if index.max() >= x.shape[dim] or index.min() < -x.shape[dim]:
+            raise IndexError(f"positions {index.min()} to {index.max()} are out of range for a size of {x.shape[dim]}")
         line, shape = index.reshape(-1) % x.shape[dim], (*x.shape[:dim], *index.shape, *x.shape[dim + 1 :])
         step = int(line[1] - line[0]) if line.size > 1 else 1
         if step > 0 and (np.diff(line) == step).all():
