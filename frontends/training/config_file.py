@@ -87,7 +87,7 @@ def _override(given: dict[str, Any], override: str) -> str:
     if not equals or not key:
         raise InputError(f"'{override}' is not KEY=VALUE", remedy="For example: optimizer.lr=1e-3")
     value: Any = text
-    if text == "null" or not _is_text(_known_keys().get(key)):  # `sample.prompt=ROMEO:` is no mapping
+    if text == "null" or not _is_text(known_keys().get(key)):  # `sample.prompt=ROMEO:` is no mapping
         try:
             value = yaml.load(text, _Loader)
         except (yaml.YAMLError, ValueError):
@@ -99,7 +99,7 @@ def _override(given: dict[str, Any], override: str) -> str:
         parent = parent[section]
     if value is None:
         parent.pop(name, None)
-    if value is not None or key not in _known_keys():
+    if value is not None or key not in known_keys():
         parent[name] = value
     if key in ("steps", "epochs") and value is not None:
         given.pop("epochs" if key == "steps" else "steps", None)
@@ -114,14 +114,14 @@ def _find_beside(config: Path, data: Any) -> None:
         data["path"] = beside if os.path.exists(beside) and not os.path.exists(text) else text
 
 
-def _known_keys(section: type[Section] = Config, prefix: str = "") -> dict[str, Any]:
+def known_keys(section: type[Section] = Config, prefix: str = "") -> dict[str, Any]:
     """Every key, with dots, and its type."""
     keys = {}
     for name, field in section.model_fields.items():
         keys[prefix + name] = field.annotation
         for option in (field.annotation, *typing.get_args(field.annotation)):
             if isinstance(option, type) and issubclass(option, Section):
-                keys |= _known_keys(option, f"{prefix}{name}.")
+                keys |= known_keys(option, f"{prefix}{name}.")
     return keys
 
 
@@ -153,7 +153,7 @@ def _explain(fault: Mapping[str, Any]) -> tuple[str, str, str]:
 
 
 def _keys_of(section: str) -> list[str]:
-    return [key.rpartition(".")[2] for key in _known_keys() if key.rpartition(".")[0] == section]
+    return [key.rpartition(".")[2] for key in known_keys() if key.rpartition(".")[0] == section]
 
 
 def _nearest_key(key: str) -> str:
@@ -166,7 +166,7 @@ def _nearest_key(key: str) -> str:
         ratio = difflib.SequenceMatcher(None, name, its_name).ratio()
         return ratio if its_section == section or ratio > 0.85 else 0, its_section == section
 
-    nearest = max(_known_keys(), key=likeness)
+    nearest = max(known_keys(), key=likeness)
     if nearest == key:
         return f"Write it as '{name}' in the section '{section}'."
     guess = f"Did you mean '{nearest}'? " if likeness(nearest)[0] >= 0.5 else ""

@@ -113,7 +113,7 @@ class TextData(Dataset):
     def _require_a_window(self, tokens: int, purpose: str, other_remedy: str) -> None:
         if tokens <= self._length:
             raise InputError(
-                f"{self.config.data.path} gives {tokens} tokens for {purpose}, and one example takes {self._length + 1}",
+                f"{self.config.data.path} gives {tokens} tokens for {purpose}, and an example takes {self._length + 1}",
                 remedy=f"Use a longer text, a smaller data.sequence{other_remedy}.",
             )
 

@@ -76,11 +76,7 @@ def _steps(trainer: Trainer, saved: Checkpoints, metrics: Metrics) -> Iterator[R
 
     def stop(cause: str) -> TtcError:
         metrics.plot()
-        remedy = "Try a lower optimizer.lr, clip_norm or a warm-up. " + (
-            f"The last good checkpoint, of step {saved.latest}, is kept: go on from it with --allow-changes."
-            if saved.latest
-            else "There is no checkpoint yet."
-        )
+        remedy = f"Try a lower optimizer.lr, clip_norm or a warm-up. {_what_is_kept(saved, trainer.step)}"
         return TtcError(f"training stopped at step {trainer.step}: {cause}", remedy=remedy)
 
     while trainer.step < last:
@@ -103,6 +99,14 @@ def _steps(trainer: Trainer, saved: Checkpoints, metrics: Metrics) -> Iterator[R
             metrics.plot()
             saved.save(snapshot, resuming.describe_run(trainer.dataset))
         yield row
+
+
+def _what_is_kept(saved: Checkpoints, failed: int) -> str:
+    if saved.latest is None:
+        return "There is no checkpoint yet."
+    kept = f"The last good checkpoint, {saved.folder / str(saved.latest)}, is kept: --allow-changes goes on from it."
+    is_suspect = saved.latest == failed - 1
+    return kept + (" This step began from it, so if it fails again, remove it to go further back." * is_suspect)
 
 
 @contextlib.contextmanager
