@@ -4,9 +4,10 @@ import importlib
 from typing import Any
 
 __version__ = "0.1.0"
-__all__ = ["CompiledProgram", "TtcError", "compile", "load"]
+__all__ = ["CompiledProgram", "TtcError", "check", "compile", "load"]
 
 _HOMES = {
+    "check": "ttc.frontends.checking",
     "compile": "ttc.frontends.api",
     "load": "ttc.runtime.api",
     "CompiledProgram": "ttc.runtime.api",
