@@ -91,7 +91,9 @@ def test_orbax_restores_to_the_device_and_training_goes_on(tmp_path):
     with ocp.StandardCheckpointer() as checkpointer:
         checkpointer.save(tmp_path / "saved", state)
         checkpointer.wait_until_finished()
-        like = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=array.sharding), state)
+        like = jax.tree.map(
+            lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=array.sharding), state
+        )
         expected = run(model, optimizer)
         restored = checkpointer.restore(tmp_path / "saved", like)
     assert {device.platform for leaf in jax.tree.leaves(restored) for device in leaf.devices()} == {"tt"}

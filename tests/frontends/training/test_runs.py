@@ -127,7 +127,7 @@ def test_a_checkpoint_that_cannot_be_read(stored, regression, capsys, pattern, c
     assert message in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("changes", "last_good"), [(["optimizer.lr=1e30"], 4), (["optimizer.lr=1e6"], 8)])
+@pytest.mark.parametrize(("changes", "last_good"), [(["optimizer.lr=1e30"], 4), (["optimizer.lr=1e4"], 8)])
 def test_a_non_finite_loss_keeps_the_last_good_checkpoint(stored, regression, capsys, changes, last_good):
     arguments = [*regression, *SHORT, "optimizer.momentum=0.5", "steps=20", "checkpoint={every: 4, keep: 1}"]
     assert train(*arguments, *changes, "-o", stored, "--allow-changes") == 1
@@ -151,7 +151,9 @@ def test_two_runs_cannot_share_a_folder(regression, tmp_path, capsys):
 
 
 def test_a_step_that_does_not_fit_is_refused_from_shapes(tiny_gpt, configure):
-    config = configure(*tiny_gpt, "model.width=32768", "model.dropout=0", "accumulation=1")
+    config = configure(
+        *tiny_gpt, "model.hidden=1e5", "batch=4096", "data.sequence=64", "model.dropout=0", "accumulation=1"
+    )
     with pytest.raises(TtcError, match=r"(?s)fit in DRAM.*largest tensors.*float32\[.*gradient_checkpointing: true"):
         _ = trainer(config).program
 
