@@ -42,7 +42,11 @@ def _spec(text: str) -> TensorSpec:
         return TensorSpec((), text)
 
 
-def _spelled(attribute: Any) -> str:
+def _spelled(op: Any, name: str) -> str:
+    try:
+        attribute = op.attributes[name]
+    except TypeError:  # the bindings have no class for an array of complex numbers
+        return "dense<...>"
     if isinstance(attribute, ir.DenseElementsAttr) and not attribute.is_splat and len(attribute) > MAX_SHOWN_ELEMENTS:
         return str(attribute.type)
     return f"@{attribute.value}" if isinstance(attribute, ir.FlatSymbolRefAttr) else str(attribute)
@@ -64,7 +68,7 @@ class _Reader:
         return Region(arguments, tuple(ops[:-1]), tuple(ops[-1].inputs) if ops else ())
 
     def _operation(self, op: Any) -> Operation:
-        attributes = {name: _spelled(op.attributes[name]) for name in op.attributes}
+        attributes = {name: _spelled(op, name) for name in op.attributes}
         operands, regions = {"": list(self._values(op.operands))}, tuple(map(self.region, op.regions))
         results, location = self._values(op.results), self._source_line(op.location)
         return Operation(op.name, operands, attributes, results, regions, location)

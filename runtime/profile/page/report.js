@@ -87,12 +87,13 @@ function choose(op) {
 function showMemory(id) {
   const usage = data[id];
   drawMemory(byId(`${id}-chart`), data, usage, describe, choose);
-  const during = usage.peakOp === null ? "" : `, during ${describe(data.ops[usage.peakOp])}`;
-  byId(`${id}-peak`).textContent = `Alive at the peak of ${text.bytes(usage.peak)}${during}`;
+  const during = usage.peakOp === null ? "" : ` during ${describe(data.ops[usage.peakOp])}`;
+  byId(`${id}-peak`).textContent = `Alive at the peak of ${text.bytes(usage.peak)}`;
+  byId(`${id}-peak`).append(element("span", { class: "hint" }, during));
   const columns = [
     figure("Size", (held) => held.bytes, text.bytes),
     { title: "Tensor", value: (held) => held.name },
-    { title: "Type", value: (held) => held.type, tip: (held) => held.placement, kind: "code" },
+    { title: "Type", value: (held) => held.type, tip: (held) => `${held.type} ${held.placement}`, kind: "code" },
     source((held) => held.location),
   ];
   showTable(byId(`${id}-held`), columns, usage.held, { sortedBy: "Size" });
