@@ -12,6 +12,7 @@ from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
 from ttc.frontends.exported import source_of
 from ttc.frontends.files import Model, decode_request, read_model
+from ttc.frontends.lowering import lower_whole
 from ttc.frontends.pjrt import PLATFORM
 from ttc.frontends.request import Request
 from ttc.runtime.api import CompiledProgram
@@ -64,7 +65,7 @@ def read_arguments(
     if callable(model):
         Request(**about_model).shapes_in_turn()
         jax.default_backend()  # finds the plugin, and with it the lowerings for its platform
-        lowered = jax.jit(model, keep_unused=True).trace(*example_args).lower(lowering_platforms=(PLATFORM,))
+        lowered = lower_whole(jax.jit(model, keep_unused=True).trace(*example_args), PLATFORM)
         return Model("", lowered.as_text(debug_info=True)), resolved, lowered
     if example_args and "shapes" in about_model:
         raise InputError("give examples or shapes, not both")

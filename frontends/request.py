@@ -37,7 +37,7 @@ class Request:
 
     def fix(self, declared: Mapping[str, OpenShape | None]) -> dict[str, Shape]:
         """The shape of each input. One that is declared as None has an open rank too."""
-        given = self._by_name(list(declared))
+        given = self.by_name(list(declared))
         names = dict.fromkeys(dim for shape in declared.values() for dim in shape or () if isinstance(dim, str))
         for name in self.dims:
             if name not in names:
@@ -56,7 +56,8 @@ class Request:
             sizes = {dim: size for dim, size in zip(wanted, shape) if isinstance(dim, str)} | sizes
         return {name: given[name] if name in given else _filled(name, declared, sizes) for name in declared}
 
-    def _by_name(self, names: Sequence[str]) -> dict[str, Shape]:
+    def by_name(self, names: Sequence[str]) -> dict[str, Shape]:
+        """The shapes that are given, for a model with these inputs."""
         if isinstance(self.shapes, Mapping):
             for name in self.shapes:
                 if name not in names:

@@ -23,7 +23,7 @@ def _shape(text: str) -> tuple[str, tuple[int, ...]]:
     return name.strip(), tuple(map(int, re.findall(r"\d+", shape)))
 
 
-def _dimension(text: str) -> tuple[str, int]:
+def dimension(text: str) -> tuple[str, int]:
     name, _, size = text.rpartition("=")
     if not name.strip() or not size.strip().isdecimal():
         raise argparse.ArgumentTypeError(f"'{text}' is not NAME=SIZE, such as batch_size=1")
@@ -45,7 +45,7 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
         "--dim",
         action="append",
         default=[],
-        type=_dimension,
+        type=dimension,
         metavar="NAME=SIZE",
         help="fix a dynamic dimension of a .pt2 or ONNX file, wherever it stands",
     )

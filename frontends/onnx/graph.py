@@ -18,8 +18,8 @@ from onnx import AttributeProto, helper
 from ttc.frontends.onnx import ops  # noqa: F401  (registers the translations)
 from ttc.frontends.onnx.folding import fold
 from ttc.frontends.onnx.node import TRANSLATIONS, Node, Translation, Value
-from ttc.frontends.onnx.precision import Precision
-from ttc.frontends.onnx.tensors import element_type, read_sparse, read_tensor
+from ttc.frontends.onnx.precision import Floats, Precision
+from ttc.frontends.onnx.tensors import read_sparse, read_tensor
 from ttc.runtime.errors import CompileError, TtcError
 
 MAX_DEPTH = 64
@@ -83,25 +83,18 @@ class Walker:
         opset, op = self.opsets.get(domain, 1), f"{domain}.{proto.op_type}".lstrip(".")
         if function := self.functions.get((proto.domain, proto.op_type, proto.overload)):
             return self._call(function, proto.attribute, inputs, self.label)
-        if (folded := fold(proto, opset, inputs)) is not None:
-            return folded
         schema = _schema(proto.op_type, opset, domain)
         if op in TRANSLATIONS:
-            floats = self.precision.of_node(inputs)
             given = {attribute.name: self._attribute(attribute, values) for attribute in proto.attribute}
             defaults = {attribute.name: self._attribute(attribute, values) for attribute in _defaults(schema)}
-            operand = functools.partial(self.precision.operand, floats)
-            node = Node(
-                proto,
-                opset,
-                inputs,
-                defaults | given,
-                operand,
-                lambda code: self.precision.type_in(floats, element_type(code)),
-            )
-            results = _translate(node, TRANSLATIONS[op])
-            _require_all_read(node, defaults)
-            return results
+
+            def translate(floats: Floats) -> Sequence[Value]:
+                node = Node(proto, opset, inputs, defaults | given, floats)
+                results = _translate(node, TRANSLATIONS[op])
+                _require_all_read(node, defaults)
+                return results
+
+            return fold(proto, inputs, lambda: translate(Floats(None))) or translate(self.precision.of_node(inputs))
         if function := schema and _definition(schema, proto, opset, inputs):
             return self._call(function, [*_defaults(schema), *proto.attribute], inputs, label)
         raise CompileError(
@@ -196,7 +189,7 @@ def _type_of(value: Value) -> onnx.TypeProto:
 
 def _translate(node: Node, translation: Translation) -> Sequence[Value]:
     try:
-        operands = [node.operand(node.input(index)) for index in range(len(node.inputs))[: translation.arity]]
+        operands = [node.operand(index) for index in range(len(node.inputs))[: translation.arity]]
         results = translation.function(node, *operands)
     except (TypeError, ValueError, IndexError, AttributeError, NotImplementedError, ZeroDivisionError) as error:
         arrays = [x for x in node.inputs if isinstance(x, np.ndarray | jax.Array)]

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from jaxlib.mlir import ir
 
 from ttc.frontends.entry import finish
+from ttc.frontends.lowering import lower_whole
 from ttc.frontends.onnx.graph import SCOPE, Walker, opsets_of
 from ttc.frontends.onnx.precision import Precision
 from ttc.frontends.onnx.tensors import element_type
@@ -63,15 +64,17 @@ def read_onnx(data: bytes, name: str, path: Path | None, request: Request) -> by
 
     def main(*arrays: jax.Array) -> list[jax.Array]:
         results = walker.run_graph(model.graph, {}, *arrays)
-        return [precision.operand(precision.of_node([x]), x) for x in jax.tree.leaves(results)]
+        return [precision.of_node([x]).operand(x) for x in jax.tree.leaves(results)]
 
     arguments = [
-        jax.ShapeDtypeStruct(shapes[entry.name], precision.of_input(element_type(entry.type.tensor_type.elem_type)))
+        jax.ShapeDtypeStruct(
+            shapes[entry.name], precision.requested.type_for(element_type(entry.type.tensor_type.elem_type))
+        )
         for entry in inputs
     ]
     with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         # As for a TPU, JAX keeps whole the ops that it would expand for a CPU.
-        lowered = jax.jit(main, keep_unused=True).trace(*arguments).lower(lowering_platforms=("tpu",))
+        lowered = lower_whole(jax.jit(main, keep_unused=True).trace(*arguments), "tpu")
     module: Any = lowered.compiler_ir()
     with module.context:
         _locate_by_node(module, walker.labels)

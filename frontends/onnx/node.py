@@ -11,6 +11,8 @@ import jax
 import numpy as np
 import onnx
 
+from ttc.frontends.onnx.precision import Floats
+from ttc.frontends.onnx.tensors import element_type
 from ttc.runtime.errors import CompileError
 
 Array = jax.Array
@@ -46,8 +48,7 @@ class Node:
     opset: int
     inputs: Sequence[Value]
     attributes: Mapping[str, Any]  # with the defaults of its opset; a subgraph is a function of its inputs
-    operand: Callable[[Value], Array]  # a value as a JAX array, in the float type that this node computes in
-    dtype: Callable[[int], np.dtype[Any]]  # what stands for one of ONNX's element types here
+    floats: Floats
     read: set[str | int] = field(default_factory=set)
 
     @property
@@ -75,6 +76,14 @@ class Node:
     def input(self, index: int) -> Value:
         self.read.add(index)
         return self.inputs[index] if index < len(self.inputs) else None
+
+    def operand(self, index: int) -> Any:
+        """An input as a JAX array, in the float type that this node computes in."""
+        return self.floats.operand(self.input(index))
+
+    def dtype(self, code: int) -> np.dtype[Any]:
+        """What stands for one of ONNX's element types here."""
+        return self.floats.type_for(element_type(code))
 
     def known(self, index: int, attribute: str = "", default: Any = None) -> Any:
         """An input whose values must be known now, as a flat list; older opsets give it as an attribute."""

@@ -12,5 +12,6 @@ from ttc.frontends.onnx.ops import (  # noqa: F401  (each registers its ops)
     recurrent,
     reductions,
     sampling,
+    signals,
     windows,
 )

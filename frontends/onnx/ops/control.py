@@ -16,7 +16,7 @@ MAX_UNROLLED = 64  # steps; in an unrolled loop, shapes may follow from the step
 
 def _traced(node: Node, values: Sequence[Value]) -> list[Any]:
     """Where paths meet, all must have one type."""
-    return jax.tree.map(node.operand, list(values))
+    return jax.tree.map(node.floats.operand, list(values))
 
 
 def _like(new: Sequence[Value], old: Sequence[Any]) -> list[Any]:

@@ -12,6 +12,7 @@ import numpy as np
 from jax import lax
 
 from ttc.frontends.onnx.node import Array, Node, is_float, translates, widened
+from ttc.frontends.onnx.tensors import element_type
 from ttc.runtime import dtypes
 
 MAX_MULTIPLIED_POWER = 16
@@ -23,7 +24,7 @@ def gelu(x: Array, approximate: bool = False) -> Array:
     return result.astype(x.dtype)
 
 
-def _divide(a: Array, b: Array) -> Array:
+def divide(a: Array, b: Array) -> Array:
     return a / b if is_float(a) else lax.div(*jnp.broadcast_arrays(a, b))
 
 
@@ -41,9 +42,11 @@ _UNARY: dict[str, Callable[[Array], Array]] = {
     "Cosh": jnp.cosh,
     "Erf": lax.erf,
     "Exp": jnp.exp,
+    "Expm1": jnp.expm1,
     "Floor": jnp.floor,
     "IsNaN": jnp.isnan,
     "Log": jnp.log,
+    "Log1p": jnp.log1p,
     "Neg": jnp.negative,
     "Not": jnp.logical_not,
     "Reciprocal": jnp.reciprocal,
@@ -61,7 +64,7 @@ _BINARY: dict[str, Callable[[Array, Array], Array]] = {
     "BitwiseAnd": jnp.bitwise_and,
     "BitwiseOr": jnp.bitwise_or,
     "BitwiseXor": jnp.bitwise_xor,
-    "Div": _divide,
+    "Div": divide,
     "Equal": jnp.equal,
     "Greater": jnp.greater,
     "GreaterOrEqual": jnp.greater_equal,
@@ -175,12 +178,19 @@ def converted(x: Array, dtype: np.dtype[Any], saturate: bool) -> Array:
     if dtypes.is_float(dtype.name) and dtype.itemsize == 1 and saturate:
         limit = float(ml_dtypes.finfo(dtype).max)
         x = jnp.clip(widened(x), -limit, limit)
+    if dtypes.is_integer(dtype.name) and dtype.itemsize < 4:  # onnxruntime wraps what is out of range
+        x = x.astype(np.int32)
     return x.astype(dtype)
+
+
+@translates("BitCast")
+def reinterpret(node: Node) -> Array:
+    return jnp.asarray(node.input(0)).view(element_type(node["to"]))
 
 
 @translates("Cast", "CastLike")
 def cast(node: Node, x: Array) -> Array:
-    dtype = node.dtype(node["to"]) if node.op == "Cast" else node.operand(node.input(1)).dtype
+    dtype = node.dtype(node["to"]) if node.op == "Cast" else node.operand(1).dtype
     if dtype == ml_dtypes.float8_e8m0fnu:
         raise node.refuse(f"to {dtype} is not supported")
     return converted(x, dtype, node.get("saturate", 1))

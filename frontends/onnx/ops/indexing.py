@@ -7,6 +7,7 @@ import numpy as np
 from jax import lax
 
 from ttc.frontends.onnx.node import Array, Node, along, axis_of, translates
+from ttc.frontends.onnx.ops.elementwise import divide
 
 _REDUCTIONS = {"none": "set", "add": "add", "mul": "multiply", "max": "max", "min": "min"}
 
@@ -52,6 +53,9 @@ def gather_nd(node: Node, x: Array, indices: Array) -> Array:
 
 
 def _scattered(node: Node, x: Array, where: list[Array], updates: Array) -> Array:
+    if node.get("reduction") == "mean":  # of the old value and the new ones
+        counts = jnp.ones_like(x).at[tuple(where)].add(1, mode="clip")
+        return divide(x.at[tuple(where)].add(updates, mode="clip"), counts)
     return getattr(x.at[tuple(where)], node.choice("reduction", _REDUCTIONS, "none"))(updates, mode="clip")
 
 
@@ -80,7 +84,7 @@ def update_cache(node: Node, cache: Array, update: Array, starts: Array | None =
 
 @translates("OneHot")
 def one_hot(node: Node, indices: Array) -> Array:
-    depth, values = int(node.known(1)[0]), node.operand(node.input(2))
+    depth, values = int(node.known(1)[0]), node.operand(2)
     axis = axis_of(node["axis"], indices.ndim + 1)
     classes = along(jnp.arange(depth, dtype=np.int32), axis, indices.ndim + 1)
     return jnp.where(jnp.expand_dims(_positions(indices, depth), axis) == classes, values[1], values[0])

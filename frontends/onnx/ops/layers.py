@@ -20,7 +20,7 @@ def matmul(node: Node, a: Array, b: Array) -> Array:
 def gemm(node: Node, a: Array, b: Array, c: Array | None = None) -> Array:
     node.ignore("broadcast")
     alpha, beta = node["alpha"], node["beta"]
-    result = (a.T if node["transA"] else a) @ (b.T if node["transB"] else b)
+    result = (a.mT if node["transA"] and a.ndim > 1 else a) @ (b.T if node["transB"] else b)
     result = result if alpha == 1 else result * alpha
     return (result if c is None or beta == 0 else result + (c if beta == 1 else c * beta)).astype(a.dtype)
 
@@ -41,7 +41,7 @@ _ALONG_AXIS = {"Softmax": jax.nn.softmax, "LogSoftmax": jax.nn.log_softmax, "Har
 def softmax(node: Node, x: Array) -> Array:
     axis = axis_of(node["axis"], x.ndim)
     rows = x.reshape(*x.shape[:axis], math.prod(x.shape[axis:])) if node.opset < 13 else x
-    return _ALONG_AXIS[node.op](rows, axis).reshape(x.shape)  # type: ignore[operator]
+    return _ALONG_AXIS[node.op](widened(rows), axis).reshape(x.shape).astype(x.dtype)  # type: ignore[operator]
 
 
 def normalised(x: Array, axis: int, epsilon: float, centred: bool = True) -> tuple[Array, Array, Array]:

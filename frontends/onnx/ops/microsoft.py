@@ -89,7 +89,7 @@ def attention(node: Node, x: Array, weights: Array, bias: Any = None, mask: Any 
     projected = x @ weights if bias is None else x @ weights + bias
     sizes = node.get("qkv_hidden_sizes")
     projections = jnp.split(projected, np.cumsum(sizes[:2]) if sizes else 3, -1)
-    return _attend(node, projections, mask, node.operand(node.input(5)))
+    return _attend(node, projections, mask, node.operand(5))
 
 
 @translates("com.microsoft.MultiHeadAttention")

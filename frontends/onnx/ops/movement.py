@@ -87,7 +87,7 @@ def pad(node: Node, x: Array) -> Array:
     axes, edges = node.known(3, default=range(x.ndim)), [(0, 0)] * x.ndim
     for axis, low, high in zip(axes, amounts[: len(axes)], amounts[len(axes) :], strict=True):
         edges[axis] = low, high
-    fill = node.get("value", 0) if node.input(2) is None else node.operand(node.input(2)).reshape(())
+    fill = node.get("value", 0) if node.input(2) is None else node.operand(2).reshape(())
     mode = node.choice("mode", {name: name for name in ("constant", "reflect", "edge", "wrap")})
     if mode == "constant":
         return lax.pad(x, jnp.asarray(fill, x.dtype), [(low, high, 0) for low, high in edges])

@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 
 from ttc.frontends.onnx.node import Array, Node, axis_of, is_float, translates, widened
+from ttc.frontends.onnx.ops.elementwise import divide
 
 
 def _extreme(x: Array, highest: bool) -> float:
@@ -25,8 +26,7 @@ def _sum(x: Array, axes: tuple[int, ...]) -> Array:
 
 def _mean(x: Array, axes: tuple[int, ...]) -> Array:
     total = _sum(x, axes)
-    count = x.size // max(total.size, 1)
-    return total / count if is_float(x) else lax.div(total, jnp.full_like(total, count))
+    return divide(total, jnp.asarray(x.size // max(total.size, 1), x.dtype))
 
 
 _REDUCTIONS: dict[str, Callable[[Array, tuple[int, ...]], Array]] = {

@@ -32,7 +32,7 @@ def _weight(distance: Any, radius: int, a: float, xp: Any) -> Any:
 def _sources(node: Node, old: int, new: int, scale: float, crop: tuple[float, float]) -> np.ndarray:
     """Where in the input each position of the output lies."""
     x, exact = np.arange(new, dtype=np.float64), old * scale
-    centres, steps = (x + 0.5) / scale - 0.5, x / (exact - 1) if exact != 1 else 0 * x
+    centres, steps = (x + 0.5) / scale - 0.5, x / max(new - 1, 1)
     transforms = {
         "half_pixel": centres,
         "half_pixel_symmetric": centres + old / 2 * (1 - new / exact),
@@ -40,7 +40,7 @@ def _sources(node: Node, old: int, new: int, scale: float, crop: tuple[float, fl
         "tf_half_pixel_for_nn": centres + 0.5,
         "align_corners": steps * (old - 1),
         "asymmetric": x / scale,
-        "tf_crop_and_resize": (crop[0] + (steps if exact != 1 else x + 0.5) * (crop[1] - crop[0])) * (old - 1),
+        "tf_crop_and_resize": (crop[0] + (steps if new > 1 else x + 0.5) * (crop[1] - crop[0])) * (old - 1),
     }
     # Rounded, so that a position halfway between two is found to be so.
     return node.choice("coordinate_transformation_mode", transforms, "asymmetric").round(9)

@@ -1,0 +1,117 @@
+"""From the bytes of a .pt2 file to StableHLO."""
+
+import json
+import warnings
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._export.serde.serialize import deserialize_scalar_type
+from torch.fx import traceback
+
+from ttc.frontends.pt2.archive import Archive
+from ttc.frontends.pt2.replay import LARGEST_BFLOAT16, Json, Replay, names_in
+from ttc.frontends.pt2.sizes import fix_inputs
+from ttc.frontends.request import Request
+from ttc.frontends.torch.exported import to_stablehlo
+from ttc.runtime.errors import InputError
+from ttc.runtime.logs import logger
+
+_HELD = {"parameter": "parameter_name", "buffer": "buffer_name", "tensor_constant": "tensor_constant_name"}
+# What a file that is not as PyTorch writes it causes, in the zip, JSON and tensor readers.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    TypeError,
+    ValueError,
+    SyntaxError,
+    RuntimeError,
+    AttributeError,
+)
+
+
+class _Saved(torch.nn.Module):
+    """The saved graph as a module, none of whose names come from the file."""
+
+    def __init__(
+        self,
+        saved: Json,
+        state: Mapping[str, Any],
+        floats: torch.dtype | None,
+        on_update: Callable[[list[torch.Tensor]], None],
+    ) -> None:
+        super().__init__()
+        self._saved, self._replay, self._on_update = saved, Replay(floats), on_update
+        self._held: dict[str, str] = {}  # the buffer for each name of the graph
+        for spec in saved["signature"]["input_specs"]:
+            ((kind, content),) = spec.items()
+            if kind in _HELD:
+                tensor = state[content[_HELD[kind]]]
+                self._held[content["arg"]["name"]] = buffer = f"held_{id(tensor)}"
+                if not hasattr(self, buffer):
+                    self.register_buffer(buffer, _converted(tensor.detach(), floats))
+            elif kind not in ("user_input", "constant_input"):
+                raise InputError(f"the program takes a {kind.replace('_', ' ')}", remedy="Export one of tensors alone.")
+
+    def forward(self, *inputs: torch.Tensor) -> list[Any]:
+        given, graph = iter(inputs), self._saved["graph"]
+        names = [names_in(argument) for argument in graph["inputs"]]
+        values = [name and (getattr(self, self._held[name]) if name in self._held else next(given)) for name in names]
+        with traceback.preserve_node_meta():
+            results = self._replay.run(graph, values)
+        self._on_update([x for x in values if x is not None and x._version])
+        return [x for x, spec in zip(results, self._saved["signature"]["output_specs"]) if "user_output" in spec]
+
+
+def _converted(tensor: torch.Tensor, floats: torch.dtype | None) -> torch.Tensor:
+    """Vectors wait until they meet such floats, so that the frequencies of a rotary embedding keep their digits."""
+    if not floats or not tensor.is_floating_point():
+        return tensor
+    wide = tensor.float()
+    wide = torch.where(wide.isinf(), wide, wide.clamp(-LARGEST_BFLOAT16, LARGEST_BFLOAT16))
+    return wide.to(floats) if sum(size > 1 for size in tensor.shape) > 1 else wide
+
+
+def _input_names(saved: Json) -> dict[str, str]:
+    """The graph's name for each tensor that the user gives, by its name in `forward` where it has one of its own."""
+    specs = [spec for spec in saved["signature"]["input_specs"] if "user_input" in spec or "constant_input" in spec]
+    own = [names_in(spec["user_input"]["arg"]) if "user_input" in spec else None for spec in specs]
+    signature = next((entry["signature"] for entry in saved["module_call_graph"] if not entry["fqn"]), None) or {}
+    groups = json.loads(signature["in_spec"])[1]["children_spec"] if signature else []
+    is_flat = all(child["type"] is None for group in groups for child in group["children_spec"])
+    spelt: Sequence[str | None] = signature.get("forward_arg_names") or ()
+    for name in filter(None, own):
+        if name not in saved["graph"]["tensor_values"]:
+            raise InputError(f"input '{name}' is a dynamic number", remedy="Export it as a constant, or as a tensor.")
+    return {str(outer): name for outer, name in zip(spelt if is_flat and len(spelt) == len(own) else own, own) if name}
+
+
+def read_pt2(data: bytes, request: Request) -> bytes:
+    floats = getattr(torch, request.dtype) if request.dtype else None
+    try:
+        archive = Archive(data)
+        saved = archive.program["graph_module"]
+        inputs = _input_names(saved)
+        shapes = fix_inputs(archive.program, inputs, request)
+        types = [deserialize_scalar_type(saved["graph"]["tensor_values"][own]["dtype"]) for own in inputs.values()]
+        examples = [
+            torch.empty(shape, dtype=floats if floats and dtype.is_floating_point else dtype)
+            for shape, dtype in zip(shapes.values(), types)
+        ]
+        updates = list[torch.Tensor]()
+        module = _Saved(saved, archive.tensors(), floats, updates.extend)
+        with torch.no_grad():
+            program = torch.export.export(module, tuple(examples), strict=False)
+    except _DAMAGE as error:
+        cause = f"{type(error).__name__}: {str(error).strip().splitlines()[0] if str(error).strip() else ''}"
+        raise InputError(
+            f"this is no .pt2 file, or a damaged one ({cause})", remedy="Export the model again."
+        ) from error
+    if any("mutation" in kind for spec in saved["signature"]["output_specs"] for kind in spec) or updates:
+        logger.warning("ttc: the model updates a buffer or an input, but each call starts from the saved state")
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of PyTorch about itself
+        return to_stablehlo(program, names=list(inputs))

@@ -1,0 +1,71 @@
+"""A model's figures, from its results and its programs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ttc.runtime import dtypes
+from ttc.runtime.buffer import Buffer
+from ttc.runtime.devices import open_device
+from ttc.runtime.errors import TtcError
+from ttc.runtime.executor import Executable
+from ttc.runtime.hardware.targets import target_named
+from ttc.runtime.program import Program
+
+FEW_VALUES = 16  # any two numbers correlate perfectly with any other two
+
+Stage = Callable[[str], None]  # is told what the worker turns to
+
+
+@dataclass(frozen=True)
+class Trial:
+    inputs: str
+    expected: Sequence[np.ndarray]
+    results: Sequence[np.ndarray]
+    programs: Sequence[Program]
+    compile_seconds: float  # of CPU time
+
+
+def _agreement(got: np.ndarray, want: np.ndarray) -> tuple[float, float]:
+    got, want = got.astype(np.float64).ravel(), want.astype(np.float64).ravel()
+    finite = np.isfinite(want)
+    if not np.isfinite(got[finite]).all() or not np.array_equal(got[~finite], want[~finite], equal_nan=True):
+        return 0.0, 1.0
+    got, want = got[finite], want[finite]
+    error = float(np.linalg.norm(got - want) / (np.linalg.norm(want) or 1))
+    if want.size == 0 or np.ptp(want) == 0 or np.ptp(got) == 0:
+        return float(np.allclose(got, want, rtol=1e-2, atol=0)), error
+    return float(np.corrcoef(got, want)[0, 1]), error
+
+
+def compare(results: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> tuple[float, float]:
+    """The lowest Pearson correlation among the results, and the highest relative error in the 2-norm."""
+    ours, theirs = ([x.shape for x in side] for side in (results, expected))
+    if ours != theirs or not any(x.size for x in expected):
+        raise TtcError(f"the results have the shapes {ours}, and the CPU's {theirs}")
+    pairs = [(got, want) for got, want in zip(results, expected) if want.size >= FEW_VALUES]
+    if len(pairs) < len(expected):
+        got, want = (np.concatenate([x.astype(np.float64).ravel() for x in side]) for side in (results, expected))
+        pairs.append((got, want))
+    correlations, errors = zip(*(_agreement(*pair) for pair in pairs))
+    return min(correlations), max(errors)
+
+
+def replay_on_mock(program: Program) -> None:
+    """Raises DeviceError where the real ttnn refuses it."""
+    zeros = [np.broadcast_to(np.zeros((), dtypes.numpy_dtype(spec.dtype)), spec.shape) for spec in program.inputs]
+    device = open_device(target_named(program.target), "mock", program.mesh)
+    Executable(program, device)([Buffer.from_host(array) for array in zeros])
+
+
+def picture(generator: np.random.Generator, shape: Sequence[int]) -> np.ndarray:
+    """Blotches with some grain, since a vision model makes little of pure noise."""
+    blotch = 8
+    coarse = generator.standard_normal((*shape[:-2], *(-(-size // blotch) for size in shape[-2:])))
+    blotches = coarse.repeat(blotch, -2).repeat(blotch, -1)[..., : shape[-2], : shape[-1]]
+    return (blotches + 0.3 * generator.standard_normal(shape)).astype(np.float32)
+
+
+def describe(inputs: dict[str, np.ndarray]) -> str:
+    return ", ".join(f"{name} {'x'.join(map(str, array.shape))}" for name, array in inputs.items())
