@@ -42,16 +42,18 @@ def test_jit_runs_quietly_through_the_library(on_mock, tmp_path):
     assert [line for line in log.splitlines() if not line.startswith("ttc: ")] == []
 
 
-def test_a_trace_keeps_its_memory_and_follows_its_weights(on_mock):
-    command = [sys.executable, str(Path(__file__).with_name("trace_on_mock.py"))]
-    done = subprocess.run(command, env=on_mock, capture_output=True, text=True, timeout=600)
+@pytest.mark.parametrize("target", ["n150", "n300"])
+def test_a_trace_keeps_its_memory_and_follows_its_weights(on_mock, target):
+    command = [sys.executable, str(Path(__file__).with_name("trace_on_mock.py")), target]
+    done = subprocess.run(
+        command, env=on_mock | script_environment(TARGETS[target]), capture_output=True, text=True, timeout=600
+    )
     assert done.returncode == 0, done.stderr[-2000:]
 
 
-def test_tensors_outlive_a_change_of_mesh(monkeypatch):
-    monkeypatch.delenv("TTC_TTNN_PYTHON", raising=False)
+def test_tensors_outlive_a_change_of_mesh(on_mock):
     chosen = {"TTC_DEVICE": "ttnn", "TTC_TARGET": "t3k", "TTXLA_LOGGER_LEVEL": "INFO"}
-    environment = without_ttnn_settings() | script_environment(TARGETS["t3k"]) | chosen
+    environment = on_mock | script_environment(TARGETS["t3k"]) | chosen
     command = [sys.executable, str(Path(__file__).with_name("meshes_on_mock.py"))]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr[-2000:]

@@ -1,13 +1,15 @@
 """The tracer on ttnn's own allocator. The mock cluster cannot record, so only the four trace calls are replaced."""
 
 import importlib
+import sys
 from unittest import mock
 
 from ttc.runtime.devices.ttnn.loading import open_library
 from ttc.runtime.hardware.targets import TARGETS
 from ttc.runtime.hardware.tensors import DRAM, TensorSpec
 
-library = open_library(TARGETS["n150"])
+target = TARGETS[sys.argv[1]]
+library = open_library(target, shape=target.mesh)
 ttnn, traces = map(importlib.import_module, ("ttnn", "ttc.runtime.devices.ttnn.traces"))
 for name in ("begin_trace_capture", "end_trace_capture", "execute_trace", "release_trace"):
     setattr(ttnn, name, mock.Mock())
