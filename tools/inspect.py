@@ -8,6 +8,7 @@ from typing import Any
 
 from ttc.runtime import binary
 from ttc.runtime.hardware.targets import target_named
+from ttc.runtime.profile.wording import size_text
 from ttc.runtime.report import report
 
 MAX_LISTED = 8
@@ -16,14 +17,6 @@ MAX_LISTED = 8
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("binary", metavar="MODEL.ttnn")
     parser.add_argument("--json", action="store_true", help="everything, as JSON")
-
-
-def _size(count: float) -> str:
-    for unit in ("B", "KB", "MB"):
-        if count < 1000:
-            return f"{count:.4g} {unit}"
-        count /= 1000
-    return f"{count:.4g} GB"
 
 
 def _section(title: str, total: int, rows: list[str], limit: int | None = None) -> Iterator[str]:
@@ -63,11 +56,11 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     yield from _section(
         "spilled to DRAM", spills.total(), [f"{n:5} {text}" for text, n in spills.most_common()], MAX_LISTED
     )
-    yield f"peak L1 a core: {_size(facts['peak_l1_bytes'])} of {_size(chip.l1_usable_bytes)}"
-    yield f"peak DRAM: {_size(facts['peak_dram_bytes'])} of {_size(chip.dram_bytes)}"
-    yield f"DRAM traffic a call: {_size(facts['dram_bytes'])}"
+    yield f"peak L1 a core: {size_text(facts['peak_l1_bytes'])} of {size_text(chip.l1_usable_bytes)}"
+    yield f"peak DRAM: {size_text(facts['peak_dram_bytes'])} of {size_text(chip.dram_bytes)}"
+    yield f"DRAM traffic a call: {size_text(facts['dram_bytes'])}"
     if facts["chips"] > 1:
-        yield f"Ethernet traffic a call, over all links: {_size(facts['link_bytes'])}"
+        yield f"Ethernet traffic a call, over all links: {size_text(facts['link_bytes'])}"
     yield f"estimated time a call: {facts['estimated_us']:.1f} us (roofline {facts['bound_us']:.1f} us)"
 
 

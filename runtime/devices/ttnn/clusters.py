@@ -49,8 +49,8 @@ def _board_type(target: Target) -> str:
 def _places(target: Target) -> list[tuple[int, int]]:
     """Each chip's row and column. A board lies along a row; of two in a row, the first chips are in the middle."""
     rows, columns = target.mesh
-    boards = {1: [(0,)], 2: [(0, 1)], 4: [(1, 0), (2, 3)]}[columns]
-    return [(row, column) for side in zip(*boards) for column in side for row in range(rows)]
+    in_turn = (1, 2, 0, 3) if columns == 4 else range(columns)
+    return [(row, column) for column in in_turn for row in range(rows)]
 
 
 def _wires(target: Target, board: str, places: list[tuple[int, int]]) -> list[list[dict[str, int]]]:

@@ -78,12 +78,11 @@ class Library:
     def upload(self, array: np.ndarray, spec: TensorSpec) -> Handle:
         """Every chip gets `array`; or its own part, where that has one more dimension than the spec."""
         with reported(f"ttnn cannot put {spec} on the device"):
+            dtype, layout = self._form(spec)
             if array.ndim > len(spec.shape):
-                tensor = transfers.mesh_tensor(
-                    [array[at, ...] for at in range(len(array))], *self._form(spec), self.device
-                )
+                tensor = transfers.mesh_tensor(array, dtype, layout, self.device)
             else:
-                tensor = transfers.host_tensor(array, *self._form(spec))
+                tensor = transfers.host_tensor(array, dtype, layout)
             if spec.memory == STAGED:
                 return transfers.staged(tensor)
             return ttnn.to_device(tensor, self.device, self.evaluate(configs.memory_config(spec.memory)))

@@ -1,7 +1,6 @@
 """Between NumPy and ttnn. `--emit python` copies these functions into its scripts."""
 
 import collections
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,10 @@ def host_tensor(array: np.ndarray, dtype: Any, layout: Any) -> Any:
     return ttnn.Tensor(np.require(array, requirements=["C", "W", "E"]), dtype, layout=layout)
 
 
-def mesh_tensor(parts: Sequence[np.ndarray], dtype: Any, layout: Any, device: Any) -> Any:
+def mesh_tensor(stack: np.ndarray, dtype: Any, layout: Any, device: Any) -> Any:
     """A host tensor with one part for each chip of the mesh, row by row."""
-    return ttnn.from_host_shards([host_tensor(part, dtype, layout) for part in parts], device.shape)
+    parts = [host_tensor(stack[position, ...], dtype, layout) for position in range(len(stack))]
+    return ttnn.from_host_shards(parts, device.shape)
 
 
 def staged(tensor: Any) -> collections.defaultdict[Any, Any]:
