@@ -84,7 +84,7 @@ def attention(
     key, value = (x.repeat(query.shape[1] // x.shape[1], axis=1) for x in (key, value))
     scores = query @ key.swapaxes(-1, -2) * scale + attention_mask
     if is_causal:
-        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+        scores = np.where(np.tri(scores.shape[-2], scores.shape[-1], dtype=np.bool_), scores, -np.inf)
     return special.softmax(scores, -1) @ value
 
 

@@ -64,7 +64,7 @@ def unpartitioned(compilation: Compilation) -> Region | None:
             module = None if is_ttir(parsed) else legalize_module(parsed, compilation.shapes)
         except CompileError:
             return None
-        return module and write_program(module, pass_context(compilation.options), {}).main
+        return write_program(module, pass_context(compilation.options), {}).main if module else None
 
 
 def _numbered(block: Block, region: Region) -> Iterator[tuple[Tensor, int]]:
