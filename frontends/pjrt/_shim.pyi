@@ -6,7 +6,7 @@ from collections.abc import Callable
 ANSWER: int  # from the handle's answers, without Python
 CALL: int  # by a handler, with Ctrl-C held back
 CALL_INTERRUPTIBLY: int
-READ: int  # by a handler on the reading thread
+READ: int  # by a handler on the shim's own thread
 
 # Addresses.
 READY_EVENT: int
@@ -24,6 +24,9 @@ EVENT_ON_READY: int
 def route(slot: int, name: str, way: int, handler: Callable[[int], tuple[int, bytes] | None] | None, /) -> int:
     """The address of a C function for the slot. With neither answer nor handler, it reports `name` as missing."""
 
+def queue_runs(slot: int, handler: Callable[[int], tuple[int, bytes] | None], /) -> None:
+    """Where an executable has promises and the calling thread is not Python's, `handler` runs it later."""
+
 def publish(owner: object, api: int, main_thread: int, /) -> None:
     """Make GetPjrtApi return `api`, and keep its `owner` for ever."""
 
@@ -32,6 +35,9 @@ def close() -> None:
 
 def new_handle(owner: object, answers: int = 0, /) -> int:
     """A handle that keeps `owner` until the caller destroys it. The owner must keep the answers."""
+
+def adopt(handle: int, owner: object, /) -> None:
+    """Give the result of a queued run its owner, unless it has one."""
 
 def set_answers(handle: int, answers: int, /) -> None: ...
 def owner(handle: int, /) -> object: ...

@@ -27,7 +27,7 @@ def logical_bytes(spec: TensorSpec) -> int:
 
 
 @functools.lru_cache(maxsize=4096)
-def _answers(spec: TensorSpec, device: TTDevice, deleted: bool) -> Answers:
+def answers_of_array(spec: TensorSpec, device: TTDevice, deleted: bool) -> Answers:
     dimensions = counted(ctypes.c_int64, spec.shape)
     return Answers(
         {
@@ -48,11 +48,15 @@ def _answers(spec: TensorSpec, device: TTDevice, deleted: bool) -> Answers:
 class Array:
     """A runtime buffer under a handle, which the caller of PJRT destroys."""
 
-    def __init__(self, buffer: Buffer, device: TTDevice) -> None:
+    def __init__(self, buffer: Buffer, device: TTDevice, handle: int = 0, promised: object = None) -> None:
+        """The result of a queued run has its `handle` already, whose answers `promised` keeps."""
         self.device, self._spec = device, buffer.spec
         self._buffer: Buffer | None = buffer
-        self._answers = [_answers(buffer.spec, device, False)]  # all are kept: the caller holds their dimensions
-        self.handle = _shim.new_handle(self, self._answers[0].address)
+        answers = answers_of_array(buffer.spec, device, False)
+        self._answers: list[Any] = [promised, answers]  # all are kept: the caller holds their dimensions
+        self.handle = handle or _shim.new_handle(self, answers.address)
+        if handle:
+            _shim.adopt(handle, self)
 
     @property
     def buffer(self) -> Buffer:
@@ -77,7 +81,7 @@ class Array:
 
     def delete(self) -> None:
         self.stop_waiting()
-        self._answers.append(_answers(self._spec, self.device, True))
+        self._answers.append(answers_of_array(self._spec, self.device, True))
         _shim.set_answers(self.handle, self._answers[-1].address)
         if not self.is_being_read:  # else the values go with the handle
             self._buffer = None

@@ -54,8 +54,18 @@ def serves(arguments: Any, way: int = _shim.CALL) -> Callable[[Callable[[Any], N
     return lambda function: Handler(arguments, function, way)
 
 
+@dataclass(frozen=True)
+class Failure:
+    """Owns the results of a queued run that failed."""
+
+    error: Exception
+    answers: object  # keeps those of the handles
+
+
 def owner(handle: int, kind: type[T]) -> T:
     found = _shim.owner(handle)
+    if isinstance(found, Failure):
+        raise found.error
     assert isinstance(found, kind)
     return found
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import zlib
 from typing import Any
 
 import ttc
 from ttc.frontends.pjrt import PLATFORM, _shim, abi
+from ttc.frontends.pjrt.callers import CALLERS, CREATE_OPTION, Caller
 from ttc.frontends.pjrt.calls import (
     NOTHING_TO_DELETE,
     Answers,
@@ -72,7 +74,8 @@ class TTDevice:
 class Client:
     """The same handle serves as its topology. It is never freed, since buffers may outlive it."""
 
-    def __init__(self) -> None:
+    def __init__(self, caller: Caller) -> None:
+        self.caller = caller
         # Compiling reports a bad TTC_TARGET.
         self.target = TARGETS.get(os.environ.get("TTC_TARGET", "").strip().lower()) or find_card() or TARGETS["n150"]
         self.devices = [TTDevice(index, self.target) for index in range(self.target.chips)]
@@ -107,7 +110,15 @@ class Client:
 
 @serves(abi.Client_Create)
 def create(args: Any) -> None:
-    args.client = Client().handle
+    texts_given = (option for option in args.create_options[: args.num_options] if option.type == abi.ValueType.STRING)
+    options = {_text_at(o, "name", o.name_size): _text_at(o, "value", o.value_size) for o in texts_given}
+    args.client = Client(CALLERS.get(options.get(CREATE_OPTION, ""), Caller())).handle
+
+
+def _text_at(option: Any, field: str, size: int) -> str:
+    """PJRT's texts need not end in a zero."""
+    pointer = abi.ADDRESS.from_buffer(option, getattr(abi.NamedValue, field).offset)
+    return ctypes.string_at(pointer, size).decode(errors="replace")
 
 
 @serves(abi.Client_LookupDevice)

@@ -8,7 +8,7 @@ import functools
 import hashlib
 import itertools
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from ttc.compiler.options import Options
@@ -17,6 +17,7 @@ from ttc.frontends.pjrt.arrays import Array, logical_bytes, stack_of
 from ttc.frontends.pjrt.calls import (
     NOTHING_TO_DELETE,
     Answers,
+    Handler,
     array,
     clear_outputs,
     counted,
@@ -26,8 +27,18 @@ from ttc.frontends.pjrt.calls import (
     text,
     texts,
 )
-from ttc.frontends.pjrt.client import MEMORY_KIND, Client
-from ttc.frontends.pjrt.xla import BuildOptions, op_sharding, options_for, read_build_options, to_stablehlo
+from ttc.frontends.pjrt.client import MEMORY_KIND, Client, TTDevice
+from ttc.frontends.pjrt.functions import SLOTS
+from ttc.frontends.pjrt.promises import Promises
+from ttc.frontends.pjrt.xla import (
+    BuildOptions,
+    op_sharding,
+    options_for,
+    read_build_options,
+    sharding_text,
+    to_stablehlo,
+)
+from ttc.runtime.buffer import Buffer
 from ttc.runtime.devices import open_device
 from ttc.runtime.errors import InputError, TtcError, choices
 from ttc.runtime.executor import Executable
@@ -47,14 +58,15 @@ class LoadedProgram:
         self.program = program
         self.devices = [client.device(index) for index in build.device_ids]
         self._slots = bound_slots(program)
-        if build.replicas > 1 or len(self.devices) not in (1, program.mesh.size):
+        self._executables: dict[tuple[TTDevice, ...], Executable] = {}
+        if min(build.replicas, build.partitions) > 1 or build.partitions not in (1, program.mesh.size):
             raise InputError(
                 f"the program is for {program.mesh.size} chips, but is to run as {build.replicas} replicas of "
                 f"{build.partitions} partitions",
                 remedy="Use one replica, and mark shardings on a mesh.",
             )
         # Where `auto_shard` has split a program for one device, its caller still sees whole tensors.
-        is_spread = len(self.devices) > 1
+        self.is_spread = is_spread = build.partitions > 1
         self.inputs = [value.spec for value in program.main.arguments] if is_spread else program.inputs
         self.outputs = outputs = [value.spec for value in program.main.results] if is_spread else program.outputs
         input_shardings, output_shardings = (
@@ -64,8 +76,14 @@ class LoadedProgram:
         dimensions = array(ctypes.c_int64, [extent for spec in outputs for extent in spec.shape])
         ranks = array(abi.SIZE, [len(spec.shape) for spec in outputs])
         logical_ids = [number for index in range(len(self.devices)) for number in divmod(index, build.partitions)]
+        self.promises = Promises(outputs, self.devices) if client.caller.runs_on_own_threads else None
+        if self.promises:
+            _shim.queue_runs(
+                SLOTS["LoadedExecutable_Execute"], Handler(abi.LoadedExecutable_Execute, _execute_queued, _shim.CALL)
+            )
         self._answers = Answers(
             {
+                **(self.promises.answer if self.promises else {}),
                 abi.Executable_Name: text(program.name),
                 abi.Executable_NumReplicas: [build.replicas],
                 abi.Executable_NumPartitions: [build.partitions],
@@ -88,39 +106,44 @@ class LoadedProgram:
     def new_handle(self) -> int:
         return _shim.new_handle(self, self._answers.address)
 
-    @functools.cached_property
-    def _executable(self) -> Executable:
+    def _executable(self, devices: tuple[TTDevice, ...]) -> Executable:
         """Made by the first run, so that a program can be compiled and analysed for any target."""
-        target, mesh = self.devices[0].target, self.program.mesh
-        if len(self.devices) == mesh.size:
-            mesh = dataclasses.replace(mesh, chips=tuple(device.index for device in self.devices))
+        if devices in self._executables:
+            return self._executables[devices]
+        target, mesh = devices[0].target, self.program.mesh
+        if len(devices) == mesh.size:
+            mesh = dataclasses.replace(mesh, chips=tuple(device.index for device in devices))
         try:
-            return Executable(self.program, open_device(target, mesh=mesh))
+            return self._executables.setdefault(devices, Executable(self.program, open_device(target, mesh=mesh)))
         except TtcError as error:
             if self.program.target != target.name:
                 error.remedy = f"Compile it for {target.name}, or start with TTC_TARGET={self.program.target}."
             raise
 
-    def run(self, inputs: Sequence[Sequence[Array]], kept: Collection[int]) -> list[list[Array]]:
-        """Each input and result is an array on each device.
+    def run(
+        self, devices: Sequence[TTDevice], inputs: Sequence[Sequence[Array]], kept: Collection[int]
+    ) -> list[list[Buffer]]:
+        """Gives each device's results, from each device's inputs.
 
         The inputs that the program may take over are deleted, except those at the positions in `kept`.
         """
-        executable, is_spread = self._executable, len(self.devices) > 1
-        buffers = [stack_of(arrays) if is_spread else arrays[0].buffer for arrays in inputs]
+        if not self.is_spread:  # replicas run one by one
+            return [self._run((device,), [[x] for x in given], kept) for device, given in zip(devices, inputs)]
+        stacks = self._run(tuple(devices), list(zip(*inputs)), kept)
+        return [[Part(stack, at) for stack in stacks] for at in range(len(devices))]
+
+    def _run(self, devices: tuple[TTDevice, ...], inputs: Sequence[Sequence[Array]], kept: Collection[int]) -> Any:
+        executable = self._executable(devices)
+        buffers = [stack_of(arrays) if self.is_spread else arrays[0].buffer for arrays in inputs]
         donated = [index for index in self.program.donated if index not in kept]
         taken = [index for index in donated if not any(given.is_being_read for given in inputs[index])]
         for given in itertools.chain(*inputs):
             given.stop_waiting()
         try:
-            results = executable.run_stacks(buffers, taken) if is_spread else executable(buffers, taken)
+            return executable.run_stacks(buffers, taken) if self.is_spread else executable(buffers, taken)
         finally:  # a program that fails may already have overwritten them
             for given in itertools.chain(*(inputs[index] for index in donated)):
                 given.delete()
-        return [
-            [Array(Part(result, at) if is_spread else result, device) for at, device in enumerate(self.devices)]
-            for result in results
-        ]
 
     @functools.cached_property
     def outline(self) -> bytes:
@@ -133,7 +156,11 @@ class LoadedProgram:
         call = f"stablehlo.custom_call @tt_program({', '.join(names)}) : ({', '.join(inputs)}) -> ({outputs})"
         body = f"{results} = {call}\nreturn {results} : {outputs}" if results else "return"
         arguments = ", ".join(map("{}: {}".format, names, inputs))
-        return f"func.func @main({arguments}) -> ({outputs}) {{\n{body}\n}}".encode()
+        main = f"func.func @main({arguments}) -> ({outputs}) {{\n{body}\n}}"
+        if not self.is_spread or not results:
+            return main.encode()
+        sharding = sharding_text(self.program.output_shardings)  # torch-xla looks for it here
+        return f'module attributes {{mhlo.spmd_output_sharding = "{sharding}"}} {{\n{main}\n}}'.encode()
 
     @functools.cached_property
     def cost_analysis(self) -> Any:
@@ -153,6 +180,7 @@ class LoadedProgram:
 def _options(overrides: Mapping[str, Any], client: Client) -> Options:
     known = [OPTION_PREFIX + field.name for field in dataclasses.fields(Options)]
     explicit = {} if os.environ.get("TTC_TARGET") else {"target": client.target.name}
+    explicit |= client.caller.options
     for name, value in overrides.items():
         if name in known:
             explicit[name.removeprefix(OPTION_PREFIX)] = value
@@ -164,11 +192,12 @@ def _options(overrides: Mapping[str, Any], client: Client) -> Options:
 @serves(abi.Client_Compile, _shim.CALL_INTERRUPTIBLY)
 def compile_program(args: Any) -> None:
     from ttc.compiler.pipeline import compile_source
+    from ttc.frontends.pjrt.sources import for_devices
 
     client, given = owner(args.client, Client), args.program.contents
     build = read_build_options(args.compile_options[: args.compile_options_size])
     options = _options(build.overrides, client)
-    source = to_stablehlo(given.code[: given.code_size], given.format[: given.format_size])
+    source = for_devices(to_stablehlo(given.code[: given.code_size], given.format[: given.format_size]), build)
     fingerprint = hashlib.sha256(source)
     fingerprint.update(repr(options).encode(errors="replace"))
     program = compile_source(source, options)
@@ -203,19 +232,33 @@ def get_executable(args: Any) -> None:
     args.executable = owner(args.loaded_executable, LoadedProgram).new_handle()
 
 
-@serves(abi.LoadedExecutable_Execute)
-def execute(args: Any) -> None:
-    loaded, options = owner(args.executable, LoadedProgram), args.options.contents
-    devices = range(len(loaded.devices))
+def _execute(loaded: LoadedProgram, args: Any) -> Iterator[tuple[int, int, Buffer, TTDevice]]:
+    """Each result, after its places among the devices and the outputs."""
+    is_one_replica = args.execute_device and not loaded.is_spread
+    devices = [owner(args.execute_device, TTDevice)] if is_one_replica else loaded.devices
     if args.num_devices != len(devices):
         raise InputError(f"the program is for {len(devices)} devices, but got arguments for {args.num_devices}")
+    options = args.options.contents
     kept = options.non_donatable_input_indices[: options.num_non_donatable_input_indices]
-    inputs = [[owner(args.argument_lists[at][index], Array) for at in devices] for index in range(args.num_args)]
-    for index, arrays in enumerate(loaded.run(inputs, kept)):
-        for at, result in enumerate(arrays):
-            args.output_lists[at][index] = result.handle
-    for at in devices if args.device_complete_events else ():
+    inputs = [[owner(x, Array) for x in args.argument_lists[at][: args.num_args]] for at in range(len(devices))]
+    for at, results in enumerate(loaded.run(devices, inputs, kept)):
+        yield from ((at, index, result, devices[at]) for index, result in enumerate(results))
+
+
+@serves(abi.LoadedExecutable_Execute)
+def execute(args: Any) -> None:
+    for at, index, result, device in _execute(owner(args.executable, LoadedProgram), args):
+        args.output_lists[at][index] = Array(result, device).handle
+    for at in range(args.num_devices if args.device_complete_events else 0):
         args.device_complete_events[at] = _shim.READY_EVENT
+
+
+def _execute_queued(args: Any) -> None:
+    loaded = owner(args.executable, LoadedProgram)
+    assert loaded.promises
+    with loaded.promises.kept(args):
+        for at, index, result, device in _execute(loaded, args):
+            Array(result, device, args.output_lists[at][index], loaded.promises)
 
 
 @serves(abi.Executable_SizeOfGeneratedCodeInBytes)
@@ -249,6 +292,8 @@ def memory_analysis(args: Any) -> None:
     clear_outputs(args, "generated_code_size_in_bytes")
     args.argument_size_in_bytes, args.output_size_in_bytes = sum(inputs), outputs
     args.alias_size_in_bytes = min(sum(inputs[index] for index in program.donated), outputs)
-    args.peak_memory_in_bytes = plan_memory(program).peak_dram_bytes
+    peak = plan_memory(program).peak_dram_bytes
+    if args.struct_size > type(args).peak_memory_in_bytes.offset:  # an older caller has no room for it
+        args.peak_memory_in_bytes = peak
     # JAX's users add these up to get the peak, so padding counts as temporary.
-    args.temp_size_in_bytes = max(args.peak_memory_in_bytes - sum(inputs) - outputs + args.alias_size_in_bytes, 0)
+    args.temp_size_in_bytes = max(peak - sum(inputs) - outputs + args.alias_size_in_bytes, 0)

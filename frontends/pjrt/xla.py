@@ -58,6 +58,16 @@ def to_stablehlo(code: bytes, program_format: bytes) -> bytes:
 
 def op_sharding(sharding: Sharding) -> bytes:
     """As an OpSharding."""
+    return _described(sharding).SerializeToString()
+
+
+def sharding_text(shardings: Sequence[Sharding]) -> str:
+    """As HLO spells the sharding of one result, or of several."""
+    texts = [repr(xla_client.HloSharding.from_proto(_described(sharding))) for sharding in shardings]
+    return texts[0] if len(texts) == 1 else "{" + ", ".join(texts) + "}"
+
+
+def _described(sharding: Sharding) -> Any:
     described: Any = xla_client.OpSharding()
     if not sharding.is_replicated:
         copies = len(sharding.blocks) // math.prod(sharding.splits)
@@ -65,4 +75,4 @@ def op_sharding(sharding: Sharding) -> bytes:
         described.tile_assignment_dimensions = [*sharding.splits, *[copies] * (copies > 1)]
         described.tile_assignment_devices = np.argsort(sharding.blocks, kind="stable").tolist()
         described.replicate_on_last_tile_dim = copies > 1
-    return described.SerializeToString()
+    return described

@@ -100,6 +100,7 @@ static void park_thread(void) {
 }
 
 Error *call_python(const Handler *handler, void *args) {
+  if (depth == 0) await_queued_runs(); /* the call may need their results */
   pending_calls++;
   if (closed && depth == 0 && !on_main_thread()) park_thread();
   Error *error = enter_python(handler, args);

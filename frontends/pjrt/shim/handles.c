@@ -47,7 +47,7 @@ static const MemoryFunctions memory_functions = {
 Handle *new_handle(PyObject *owner, const HandleArgs *const *answers) {
   Handle *handle = malloc(sizeof(Handle));
   if (!handle) return NULL;
-  *handle = (Handle){.functions = &memory_functions, .owner = Py_NewRef(owner), .answers = answers, .holders = 1};
+  *handle = (Handle){.functions = &memory_functions, .owner = Py_XNewRef(owner), .answers = answers, .holders = 1};
   return handle;
 }
 
@@ -63,7 +63,7 @@ void release_handle(Handle *handle) {
 void free_released_handles(void) {
   for (Handle *handle = atomic_exchange(&released, NULL), *next; handle; handle = next) {
     next = handle->next_released;
-    Py_DECREF(handle->owner);
+    Py_XDECREF(handle->owner);
     free(handle);
   }
 }

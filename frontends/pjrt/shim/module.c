@@ -8,6 +8,7 @@ typedef enum { ANSWER, CALL, CALL_INTERRUPTIBLY, READ } Way;
 typedef struct {
   Way way;
   Handler handler;
+  Handler queued; /* for a run that cannot be done at once */
   char name[80];
 } Route;
 
@@ -32,6 +33,7 @@ static const void *api;
 static Error *dispatch(int slot, void *args) {
   const Route *route = &routes[slot];
   if (route->way == ANSWER && copy_answer(slot, args)) return NULL;
+  if (route->queued.function && must_queue_run(slot, args)) return queue_run(slot, &route->queued, args);
   if (route->handler.function)
     return route->way == READ ? start_read(&route->handler, args) : call_python(&route->handler, args);
   char message[160];
@@ -76,6 +78,15 @@ static PyObject *py_route(PyObject *module, PyObject *arguments) {
   return PyLong_FromVoidPtr(entries[slot]);
 }
 
+static PyObject *py_queue_runs(PyObject *module, PyObject *arguments) {
+  int slot;
+  PyObject *function;
+  if (!PyArg_ParseTuple(arguments, "iO", &slot, &function)) return NULL;
+  if (slot < 0 || slot >= SLOTS) return PyErr_Format(PyExc_IndexError, "the shim has only %d slots", SLOTS);
+  routes[slot].queued.function = Py_NewRef(function);
+  Py_RETURN_NONE;
+}
+
 static PyObject *py_publish(PyObject *module, PyObject *arguments) {
   PyObject *owner;
   unsigned long main_thread;
@@ -108,22 +119,32 @@ static PyObject *py_set_answers(PyObject *module, PyObject *arguments) {
   Py_RETURN_NONE;
 }
 
+static PyObject *py_adopt(PyObject *module, PyObject *arguments) {
+  Handle *handle;
+  PyObject *owner;
+  if (!PyArg_ParseTuple(arguments, "O&O", address, &handle, &owner)) return NULL;
+  if (!handle->owner) handle->owner = Py_NewRef(owner);
+  Py_RETURN_NONE;
+}
+
 static PyObject *py_owner(PyObject *module, PyObject *number) {
   Handle *handle = as_handle(number);
-  return handle ? Py_NewRef(handle->owner) : NULL;
+  return handle ? Py_NewRef(handle->owner ? handle->owner : Py_None) : NULL;
 }
 
 static PyObject *py_holders(PyObject *module, PyObject *number) {
   Handle *handle = as_handle(number);
-  return handle ? PyLong_FromLong(handle->holders) : NULL;
+  return handle ? PyLong_FromLong(1 + handle->readers) : NULL;
 }
 
 static PyMethodDef methods[] = {
     {"route", py_route, METH_VARARGS},
+    {"queue_runs", py_queue_runs, METH_VARARGS},
     {"publish", py_publish, METH_VARARGS},
     {"close", py_close, METH_NOARGS},
     {"new_handle", py_new_handle, METH_VARARGS},
     {"set_answers", py_set_answers, METH_VARARGS},
+    {"adopt", py_adopt, METH_VARARGS},
     {"owner", py_owner, METH_O},
     {"holders", py_holders, METH_O},
     {NULL},

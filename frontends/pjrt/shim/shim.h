@@ -18,7 +18,7 @@
 
 /* errors.c */
 
-typedef enum { CANCELLED = 1, UNIMPLEMENTED = 12, INTERNAL = 13 } ErrorCode;
+typedef enum { CANCELLED = 1, INVALID_ARGUMENT = 3, UNIMPLEMENTED = 12, INTERNAL = 13 } ErrorCode;
 typedef struct Error Error;
 typedef struct ErrorArgs ErrorArgs;
 
@@ -37,9 +37,10 @@ typedef struct HandleArgs HandleArgs;
 typedef struct Handle {
   const struct MemoryFunctions *functions; /* PJRT expects these at the start of a memory */
   struct UserData *user_data;
-  PyObject *owner;
+  PyObject *owner;                            /* null in the result of a run that is still queued */
   _Atomic(const HandleArgs *const *) answers; /* each getter's arguments with the outputs filled in, by slot */
-  atomic_int holders;                         /* the caller, and each read in flight */
+  atomic_int holders;                         /* the caller, and each queued read or run */
+  atomic_int readers;
   struct Handle *next_released;
 } Handle;
 
@@ -69,17 +70,44 @@ bool must_stay_on_this_thread(void);
 Error *call_python(const Handler *handler, void *args);
 Error *enter_python(const Handler *handler, void *args); /* for a call that is already counted as pending */
 
-/* reads.c */
+/* queue.c */
 
-typedef struct Event Event;
 typedef struct EventArgs EventArgs;
-typedef struct ToHostArgs ToHostArgs;
+
+typedef struct {
+  bool is_ready;
+  Error *error;
+  struct Listener *listeners;
+  atomic_int holders;
+} Event;
+
+typedef struct Job {
+  Event event; /* first, so that freeing the event frees the job */
+  Error *(*perform)(struct Job *);
+  bool is_run;
+  struct Job *next;
+} Job;
 
 extern Event ready_event;
-Error *start_read(const Handler *handler, ToHostArgs *args);
+bool start_worker(void);
+void queue_job(Job *job);
+void await_queued_runs(void); /* gives up the GIL meanwhile */
 Error *pjrt_event_destroy(EventArgs *args);
 Error *pjrt_event_is_ready(EventArgs *args);
 Error *pjrt_event_await(EventArgs *args);
 Error *pjrt_event_on_ready(EventArgs *args);
+
+/* reads.c */
+
+typedef struct ToHostArgs ToHostArgs;
+
+Error *start_read(const Handler *handler, ToHostArgs *args);
+
+/* runs.c */
+
+typedef struct ExecuteArgs ExecuteArgs;
+
+bool must_queue_run(int slot, const ExecuteArgs *args);
+Error *queue_run(int slot, const Handler *handler, ExecuteArgs *args);
 
 #pragma GCC visibility pop

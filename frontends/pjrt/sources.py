@@ -1,0 +1,40 @@
+"""Makes a program say what its build options do. JAX writes both, and torch-xla only the options."""
+
+import io
+
+from jaxlib.mlir import ir
+
+from ttc.dialects.context import mlir_context, parse
+from ttc.dialects.kit.attributes import decode
+from ttc.dialects.kit.locations import describe
+from ttc.frontends.pjrt.xla import BuildOptions
+from ttc.passes.partition.gspmd import PARTITIONS
+from ttc.passes.partition.inlining import walk
+from ttc.runtime.errors import InputError
+
+
+def for_devices(source: bytes, build: BuildOptions) -> bytes:
+    if len(build.device_ids) == 1:
+        return source
+    with mlir_context():
+        module = parse(source, "")
+        if build.replicas > 1:
+            _require_independent(module, build.replicas)
+        attributes = module.operation.attributes
+        if build.partitions == (decode(attributes[PARTITIONS]) if PARTITIONS in attributes else 1):
+            return source
+        attributes[PARTITIONS] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), build.partitions)
+        bytecode = io.BytesIO()
+        module.operation.write_bytecode(bytecode)
+        return bytecode.getvalue()
+
+
+def _require_independent(module: ir.Module, replicas: int) -> None:
+    """Each replica is the same one-chip program, which knows of no other."""
+    for op in walk(module.operation):
+        if op.name == "stablehlo.replica_id" or {"replica_groups", "source_target_pairs"}.intersection(op.attributes):
+            raise InputError(
+                f"'{op.name}' among {replicas} replicas is not supported",
+                location=describe(op.location),
+                remedy="Use one replica, and mark shardings on a mesh: in torch-xla, xr.use_spmd() and mark_sharding.",
+            )

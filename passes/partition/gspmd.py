@@ -1,0 +1,270 @@
+"""Turns GSPMD's marks, which list the chip of each block of a tensor, into Shardy's, which name axes of a mesh.
+
+torch-xla writes them, and so does JAX without Shardy.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import operator
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxlib import xla_client
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import sdy
+
+from ttc.dialects.kit.attributes import decode
+from ttc.dialects.kit.locations import describe
+from ttc.passes.legalize.entry import entry_function, functions_of
+from ttc.passes.partition.axes import SHARDING
+from ttc.passes.partition.inlining import blocks_of, ops_in, replace, walk
+from ttc.passes.partition.tuples import flatten_signature, leaf_types, pack, unpack
+from ttc.runtime.errors import CompileError
+
+PARTITIONS = "mhlo.num_partitions"
+_MARK = "mhlo.sharding"
+_MAX_CHIPS = 4096  # far more than any target has; a mark may name billions in a few characters
+_Kind = xla_client.OpSharding.Type
+_REMEDY = "Mark whole tensors as split or replicated. JAX's other forms work with jax_use_shardy_partitioner=True."
+
+
+class _Tiling(NamedTuple):
+    counts: tuple[int, ...]  # of blocks along each dimension, and last of each block's copies
+    chips: tuple[int, ...]  # in that order
+
+
+_REPLICATED = _Tiling((), ())
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """A mesh whose axes have prime sizes, so that it serves any mesh of the same chips in the same order."""
+
+    sizes: tuple[int, ...]
+    chips: tuple[int, ...]
+
+    @classmethod
+    def of(cls, tiling: _Tiling) -> _Grid:
+        return cls(tuple(prime for count in tiling.counts for prime in _primes(count)), tiling.chips)
+
+    @property
+    def names(self) -> list[str]:
+        return [f'"to_{end}"' for end in itertools.accumulate(self.sizes, operator.mul)]
+
+    def axes(self, tiling: _Tiling) -> list[list[str]] | None:
+        """The axes that cut each dimension as the tiling does, if there are such."""
+        if tiling == _REPLICATED:
+            return []
+        digits = list(zip(self.names, self.sizes, np.unravel_index(np.argsort(self.chips), self.sizes)))
+        found: list[list[str]] = []
+        for count, block in zip(tiling.counts[:-1], np.unravel_index(np.argsort(tiling.chips), tiling.counts)):
+            found.append([])
+            while count > 1:
+                fitting = (axis for axis in digits if count % axis[1] == 0)
+                major = next((axis for axis in fitting if np.array_equal(axis[2], block * axis[1] // count)), None)
+                if major is None:
+                    return None
+                found[-1].append(major[0])
+                count //= major[1]
+                block = block % count
+        return found
+
+    def __str__(self) -> str:
+        order = "" if list(self.chips) == sorted(self.chips) else f", device_ids={list(self.chips)}"
+        return f"mesh<[{', '.join(map('{}={}'.format, self.names, self.sizes))}]{order}>"
+
+
+def _primes(number: int) -> list[int]:
+    first = next((factor for factor in range(2, number + 1) if number % factor == 0), 0)
+    return [first, *_primes(number // first)] if first else []
+
+
+class _Site(NamedTuple):
+    """Marked values: an op's results, or an argument or a result of a function."""
+
+    mark: Any  # an HloSharding
+    op: Any
+    side: str = ""  # a function's "arg_attrs" or "res_attrs"
+    index: int = 0
+
+    def refuse(self, cause: str, remedy: str = _REMEDY) -> CompileError:
+        return CompileError(f"the sharding {self.mark} {cause}", location=describe(self.op.location), remedy=remedy)
+
+    @property
+    def leaves(self) -> list[Any]:
+        return self.mark.tuple_elements() or [self.mark]
+
+    @property
+    def types(self) -> list[Any]:
+        if not self.side:
+            return [leaf for result in self.op.results for leaf in leaf_types(result.type)]
+        return leaf_types((self.op.type.inputs if self.side == "arg_attrs" else self.op.type.results)[self.index])
+
+    def tilings(self, chips: int) -> list[_Tiling | None]:
+        """One for each tensor. None leaves it to propagation."""
+        types, tilings = self.types, [self._tiling(leaf, chips) for leaf in self.leaves]
+        tilings *= 1 if self.mark.tuple_elements() else len(types)
+        ranks_differ = (t and t.counts and len(t.counts) - 1 != _rank(kind) for t, kind in zip(tilings, types))
+        if len(tilings) != len(types) or any(ranks_differ):
+            raise self.refuse(f"does not fit {', '.join(map(str, types))}", "Give each dimension one count.")
+        return tilings
+
+    def _tiling(self, mark: Any, chips: int) -> _Tiling | None:
+        proto = mark.to_proto()
+        if proto.is_shard_group:
+            raise self.refuse("joins a shard group, which ttc does not take from GSPMD")
+        if proto.type in (_Kind.UNKNOWN, _Kind.REPLICATED):
+            return _REPLICATED if proto.type == _Kind.REPLICATED else None
+        for kind in (proto.type, *proto.last_tile_dims):
+            if kind not in (_Kind.OTHER, _Kind.REPLICATED):
+                raise self.refuse(f"is {kind.name.lower()}, which ttc does not take from GSPMD")
+        listed, counts = tuple(mark.tile_assignment_devices()), mark.tile_assignment_dimensions()
+        if sorted(listed) != list(range(chips)):
+            raise self.refuse(f"does not name each of {chips} chips once", "Use one mesh in a program.")
+        rank = len(counts) - (len(proto.last_tile_dims) or proto.replicate_on_last_tile_dim)
+        return _Tiling((*counts[:rank], math.prod(counts[rank:])), listed)
+
+
+def _rank(kind: Any) -> int:
+    return getattr(kind, "rank", 0)
+
+
+def _read(attribute: Any, op: Any) -> Any:
+    """A mark is text, or a serialised OpSharding."""
+    data = attribute.value_bytes if isinstance(attribute, ir.StringAttr) else b"{"
+    try:
+        if data.lstrip().startswith(b"{"):
+            return xla_client.HloSharding.from_string(data.decode(errors="replace"))
+        proto = xla_client.OpSharding()
+        if proto.ParseFromString(data) is not False and proto.SerializeToString() == data:
+            return xla_client.HloSharding.from_proto(proto)
+    except (RuntimeError, ValueError):
+        pass
+    remedy = 'Write it as XLA does, such as "{devices=[2,1]<=[2]}" or "{replicated}".'
+    raise CompileError(f"{attribute} is not a sharding", location=describe(op.location), remedy=remedy)
+
+
+def _sites(module: ir.Module) -> Iterator[_Site]:
+    for function in filter(blocks_of, functions_of(module).values()):
+        for side in {"arg_attrs", "res_attrs"}.intersection(function.attributes):
+            for index, given in enumerate(function.attributes[side]):
+                if _MARK in given:
+                    yield _Site(_read(given[_MARK], function), function, side, index)
+        yield from (_Site(_read(op.attributes[_MARK], op), op) for op in walk(function) if _MARK in op.attributes)
+
+
+def _chips(module: ir.Module, sites: Sequence[_Site]) -> int:
+    """A file from torch-xla has no count of partitions, so there the marks tell."""
+    attributes = module.operation.attributes
+    counts = [decode(attributes[PARTITIONS]) if PARTITIONS in attributes else 1]
+    for site in sites:
+        counts += [math.prod(mark.tile_assignment_dimensions()) for mark in site.leaves if mark.is_tiled()]
+    if max(counts) > _MAX_CHIPS:
+        raise CompileError(f"the program's mesh has {max(counts)} chips", remedy="Use a smaller mesh.")
+    return max(counts)
+
+
+def convert_gspmd(module: ir.Module) -> None:
+    """On one chip marks mean nothing, and stay."""
+    entry, sites = entry_function(module), list(_sites(module))
+    if sites and (chips := _chips(module, sites)) > 1:
+        module.operation.attributes[PARTITIONS] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), chips)
+        _Converter([(site, site.tilings(chips)) for site in sites], chips).run(entry)
+    else:
+        flatten_signature(entry)
+
+
+@dataclass(frozen=True)
+class _Converter:
+    sites: Sequence[tuple[_Site, Sequence[_Tiling | None]]]
+    chips: int
+
+    @functools.cached_property
+    def _spellings(self) -> dict[_Tiling, tuple[_Grid, list[list[str]]]]:
+        """Shardy propagates within a mesh, so as many tilings as can lie on one grid."""
+        tilings = sorted({tiling for _, listed in self.sites for tiling in listed if tiling} | {_REPLICATED})
+        grids = [_Grid(tuple(_primes(self.chips)), tuple(range(self.chips))), *map(_Grid.of, tilings[1:])]
+        shared = max(grids, key=lambda grid: sum(grid.axes(tiling) is not None for tiling in tilings))
+        chosen = {tiling: _Grid.of(tiling) if shared.axes(tiling) is None else shared for tiling in tilings}
+        return {tiling: (grid, grid.axes(tiling) or []) for tiling, grid in chosen.items()}
+
+    def _attribute(self, tiling: _Tiling, kind: Any, unspecified: Collection[int] = ()) -> Any:
+        grid, axes = self._spellings[tiling]
+        cuts = ([*cut, *["?"] * (at in unspecified)] for at, cut in enumerate(axes or [[]] * _rank(kind)))
+        return ir.Attribute.parse(f"#sdy.sharding<{grid}, [{', '.join('{' + ', '.join(cut) + '}' for cut in cuts)}]>")
+
+    def run(self, entry: Any) -> None:
+        at_entry = {(site.side, site.index): listed for site, listed in self.sites if site.side and site.op == entry}
+        for site, tilings in self.sites:
+            if not site.side:
+                self._mark_op(site.op, tilings)
+            elif site.op != entry:
+                self._mark_inner_function(site, tilings)
+        # GSPMD gives every chip all of an unmarked argument, where Shardy would choose.
+        sides = {"arg_attrs": (entry.type.inputs, _REPLICATED), "res_attrs": (entry.type.results, None)}
+        flatten_signature(entry)
+        for side, (kinds, default) in sides.items():
+            leaves = [leaf_types(kind) for kind in kinds]
+            listed = (at_entry.get((side, index), [None] * len(types)) for index, types in enumerate(leaves))
+            flat = [tiling or default for tiling in itertools.chain(*listed)]
+            self._mark_entry(entry, side, list(itertools.chain(*leaves)), flat)
+
+    def _mark_entry(self, entry: Any, side: str, kinds: Sequence[Any], tilings: Sequence[_Tiling | None]) -> None:
+        old = entry.attributes[side] if side in entry.attributes else [()] * len(kinds)  # noqa: SIM401  (it has no `get`)
+        listed = [{item.name: item.attr for item in given if item.name != _MARK} for given in old]
+        for given, kind, tiling in zip(listed, kinds, tilings):
+            if tiling and _rank(kind):
+                given.setdefault(SHARDING, self._attribute(tiling, kind))
+        entry.attributes[side] = ir.ArrayAttr.get([ir.DictAttr.get(given) for given in listed])
+
+    def _mark_inner_function(self, site: _Site, tilings: Sequence[_Tiling | None]) -> None:
+        """Inlining would drop an attribute."""
+        block = blocks_of(site.op)[0]
+        first, last = ops_in(block)[0], ops_in(block)[-1]
+        with ir.InsertionPoint(first if site.side == "arg_attrs" else last), site.op.location:
+            if site.side == "arg_attrs":
+                self._constrain_uses(block.arguments[site.index], iter(tilings))
+            else:
+                last.operands[site.index] = self._constrained(last.operands[site.index], iter(tilings))
+
+    def _mark_op(self, op: Any, tilings: Sequence[_Tiling | None]) -> None:
+        del op.attributes[_MARK]
+        if "call_target_name" in op.attributes and decode(op.attributes["call_target_name"]) == "Sharding":
+            if [value.type for value in op.operands] != [value.type for value in op.results]:
+                raise CompileError("a call of Sharding must give what it takes", location=describe(op.location))
+            remaining, unspecified = iter(tilings), _unspecified_dimensions(op)
+            with ir.InsertionPoint(op), op.location:
+                marked = [self._constrained(value, remaining, unspecified) for value in op.operands]
+            replace(op, marked)
+        elif len(op.results):
+            remaining = iter(tilings)
+            with ir.InsertionPoint.after(op), op.location:
+                for result in op.results:
+                    self._constrain_uses(result, remaining)
+
+    def _constrain_uses(self, value: Any, tilings: Iterator[_Tiling | None]) -> None:
+        uses = [(use.owner, use.operand_number) for use in value.uses]
+        constrained = self._constrained(value, tilings)
+        for user, position in uses:
+            user.operands[position] = constrained
+
+    def _constrained(self, value: Any, tilings: Iterator[_Tiling | None], unspecified: Collection[int] = ()) -> Any:
+        leaves = (
+            sdy.sharding_constraint(leaf, self._attribute(tiling, leaf.type, unspecified))
+            if tiling and _rank(leaf.type)
+            else leaf
+            for leaf, tiling in zip(unpack(value), tilings)
+        )
+        return pack(value.type, leaves)
+
+
+def _unspecified_dimensions(op: Any) -> list[int]:
+    config = str(op.attributes["backend_config"]) if "backend_config" in op.attributes else ""
+    listed = re.search(r"unspecified_dims=\[([\d, ]*)\]", config)
+    return list(map(int, re.findall(r"\d+", listed[1]))) if listed else []
