@@ -10,14 +10,14 @@ from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
 from torch_xla.core.dynamo_bridge import extract_compiled_graph
 
-from ttc.frontends.torch_xla.options import added_options
+from ttc.frontends.torch_xla.options import added_options, compiler_options
 from ttc.runtime.errors import InputError
 
 
 def compile_for_xla_tensors(
     graph: torch.fx.GraphModule, example_inputs: Sequence[Any], options: Mapping[str, Any]
 ) -> Callable[..., Any]:
-    """`options` are the compiler's, and come before those of `set_custom_compile_options`."""
+    """The compiler's options among `options` come before those of `set_custom_compile_options`."""
     if (device := torch_xla.runtime.device_type()) != "TT":
         raise InputError(
             f"the tt backend got tensors on torch-xla's {device} device",
@@ -25,7 +25,7 @@ def compile_for_xla_tensors(
         )
 
     def compiler(aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
-        return make_boxed_func(_Graph(aten_graph, options))
+        return make_boxed_func(_Graph(aten_graph, compiler_options(options)))
 
     return aot_autograd(fw_compiler=compiler)(graph, example_inputs)
 

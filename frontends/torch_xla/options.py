@@ -13,6 +13,7 @@ from ttc.runtime.errors import InputError, choices
 
 CALLER = "torch_xla"
 _PREFIX = "tt_"
+_NAMES = [field.name for field in dataclasses.fields(Options)]
 # torch-xla finds a compiled graph by a hash that knows no options, but takes in this variable. It reads the value only
 # to shard automatically on a TPU.
 _HASHED_VARIABLE = "XLA_AUTO_SPMD_MESH"
@@ -22,12 +23,18 @@ def set_custom_compile_options(options: Mapping[str, Any]) -> None:
     """For all that is compiled from now on, in the place of those set before. Names may start with `tt_`."""
     if not isinstance(options, Mapping):
         raise InputError(f"the options must be a dictionary, not {options!r}", remedy='Give {"name": value}.')
-    names = [field.name for field in dataclasses.fields(Options)]
-    explicit = {str(name).removeprefix(_PREFIX): value for name, value in options.items()}
-    if unknown := next((name for name in options if str(name).removeprefix(_PREFIX) not in names), None):
-        raise InputError(f"unknown compiler option '{unknown}'", remedy=choices(str(unknown), names))
+    for name in map(str, options):
+        if name.removeprefix(_PREFIX) not in _NAMES:
+            raise InputError(f"unknown compiler option '{name}'", remedy=choices(name, _NAMES))
+    _use(compiler_options(options))
+
+
+def compiler_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are the compiler's, checked and without their prefix."""
+    bare = {name.removeprefix(_PREFIX): value for name, value in given.items() if value not in (None, "")}
+    explicit = {name: bare[name] for name in _NAMES if name in bare}
     resolved = Options.resolve(explicit)
-    _use({name: getattr(resolved, name) for name, value in sorted(explicit.items()) if value not in (None, "")})
+    return {name: getattr(resolved, name) for name in explicit}
 
 
 @contextlib.contextmanager
@@ -42,5 +49,5 @@ def added_options(options: Mapping[str, Any]) -> Iterator[None]:
 
 def _use(options: Mapping[str, Any]) -> None:
     if options != CALLERS[CALLER].options and os.environ.get("PJRT_DEVICE") != "TPU":
-        os.environ[_HASHED_VARIABLE] = str(zlib.crc32(ascii(options).encode())) if options else ""
+        os.environ[_HASHED_VARIABLE] = str(zlib.crc32(ascii(sorted(options.items())).encode())) if options else ""
     CALLERS[CALLER].options = options

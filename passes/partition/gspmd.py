@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 import operator
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -15,7 +14,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxlib import xla_client
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import sdy
 
@@ -23,23 +21,15 @@ from ttc.dialects.kit.attributes import decode
 from ttc.dialects.kit.locations import describe
 from ttc.passes.legalize.entry import entry_function, functions_of
 from ttc.passes.partition.axes import SHARDING
+from ttc.passes.partition.hlo_marks import Mark, read_marks
 from ttc.passes.partition.inlining import blocks_of, ops_in, replace, walk
 from ttc.passes.partition.tuples import flatten_signature, leaf_types, pack, unpack
 from ttc.runtime.errors import CompileError
 
 PARTITIONS = "mhlo.num_partitions"
 _MARK = "mhlo.sharding"
-_MAX_CHIPS = 4096  # far more than any target has; a mark may name billions in a few characters
-_Kind = xla_client.OpSharding.Type
 _REMEDY = "Mark whole tensors as split or replicated. JAX's other forms work with jax_use_shardy_partitioner=True."
-
-
-class _Tiling(NamedTuple):
-    counts: tuple[int, ...]  # of blocks along each dimension, and last of each block's copies
-    chips: tuple[int, ...]  # in that order
-
-
-_REPLICATED = _Tiling((), ())
+_REPLICATED = Mark("replicated")
 
 
 @dataclass(frozen=True)
@@ -50,14 +40,14 @@ class _Grid:
     chips: tuple[int, ...]
 
     @classmethod
-    def of(cls, tiling: _Tiling) -> _Grid:
+    def of(cls, tiling: Mark) -> _Grid:
         return cls(tuple(prime for count in tiling.counts for prime in _primes(count)), tiling.chips)
 
     @property
     def names(self) -> list[str]:
         return [f'"to_{end}"' for end in itertools.accumulate(self.sizes, operator.mul)]
 
-    def axes(self, tiling: _Tiling) -> list[list[str]] | None:
+    def axes(self, tiling: Mark) -> list[list[str]] | None:
         """The axes that cut each dimension as the tiling does, if there are such."""
         if tiling == _REPLICATED:
             return []
@@ -88,105 +78,76 @@ def _primes(number: int) -> list[int]:
 class _Site(NamedTuple):
     """Marked values: an op's results, or an argument or a result of a function."""
 
-    mark: Any  # an HloSharding
+    attribute: Any
     op: Any
     side: str = ""  # a function's "arg_attrs" or "res_attrs"
     index: int = 0
 
-    def refuse(self, cause: str, remedy: str = _REMEDY) -> CompileError:
-        return CompileError(f"the sharding {self.mark} {cause}", location=describe(self.op.location), remedy=remedy)
+    def refuse(self, cause: str, remedy: str) -> CompileError:
+        return CompileError(f"the mark {self.attribute} {cause}", location=describe(self.op.location), remedy=remedy)
 
-    @property
-    def leaves(self) -> list[Any]:
-        return self.mark.tuple_elements() or [self.mark]
+    def marks(self) -> list[Mark]:
+        try:
+            return read_marks(self.attribute.value_bytes if isinstance(self.attribute, ir.StringAttr) else b"{")
+        except ValueError:
+            raise self.refuse("is not a sharding", 'Write it as XLA does: "{devices=[2,1]<=[2]}".') from None
 
-    @property
-    def types(self) -> list[Any]:
+    def _types(self) -> list[Any]:
         if not self.side:
             return [leaf for result in self.op.results for leaf in leaf_types(result.type)]
         return leaf_types((self.op.type.inputs if self.side == "arg_attrs" else self.op.type.results)[self.index])
 
-    def tilings(self, chips: int) -> list[_Tiling | None]:
+    def tilings(self, chips: int) -> list[Mark | None]:
         """One for each tensor. None leaves it to propagation."""
-        types, tilings = self.types, [self._tiling(leaf, chips) for leaf in self.leaves]
-        tilings *= 1 if self.mark.tuple_elements() else len(types)
-        ranks_differ = (t and t.counts and len(t.counts) - 1 != _rank(kind) for t, kind in zip(tilings, types))
-        if len(tilings) != len(types) or any(ranks_differ):
+        types, marks = self._types(), self.marks()
+        for mark in marks:
+            if mark.kind not in ("tiled", "replicated", "unknown"):
+                raise self.refuse(f"is {mark.kind}, which ttc does not take from GSPMD", _REMEDY)
+            if mark.chips and sorted(mark.chips) != list(range(chips)):
+                raise self.refuse(f"does not name each of {chips} chips once", "Use one mesh in a program.")
+        marks *= len(types) if len(marks) == 1 else 1
+        if len(marks) != len(types) or any(m.counts and len(m.counts) != _rank(t) + 1 for m, t in zip(marks, types)):
             raise self.refuse(f"does not fit {', '.join(map(str, types))}", "Give each dimension one count.")
-        return tilings
-
-    def _tiling(self, mark: Any, chips: int) -> _Tiling | None:
-        proto = mark.to_proto()
-        if proto.is_shard_group:
-            raise self.refuse("joins a shard group, which ttc does not take from GSPMD")
-        if proto.type in (_Kind.UNKNOWN, _Kind.REPLICATED):
-            return _REPLICATED if proto.type == _Kind.REPLICATED else None
-        for kind in (proto.type, *proto.last_tile_dims):
-            if kind not in (_Kind.OTHER, _Kind.REPLICATED):
-                raise self.refuse(f"is {kind.name.lower()}, which ttc does not take from GSPMD")
-        listed, counts = tuple(mark.tile_assignment_devices()), mark.tile_assignment_dimensions()
-        if sorted(listed) != list(range(chips)):
-            raise self.refuse(f"does not name each of {chips} chips once", "Use one mesh in a program.")
-        rank = len(counts) - (len(proto.last_tile_dims) or proto.replicate_on_last_tile_dim)
-        return _Tiling((*counts[:rank], math.prod(counts[rank:])), listed)
+        return [None if mark.kind == "unknown" else mark for mark in marks]
 
 
 def _rank(kind: Any) -> int:
     return getattr(kind, "rank", 0)
 
 
-def _read(attribute: Any, op: Any) -> Any:
-    """A mark is text, or a serialised OpSharding."""
-    data = attribute.value_bytes if isinstance(attribute, ir.StringAttr) else b"{"
-    try:
-        if data.lstrip().startswith(b"{"):
-            return xla_client.HloSharding.from_string(data.decode(errors="replace"))
-        proto = xla_client.OpSharding()
-        if proto.ParseFromString(data) is not False and proto.SerializeToString() == data:
-            return xla_client.HloSharding.from_proto(proto)
-    except (RuntimeError, ValueError):
-        pass
-    remedy = 'Write it as XLA does, such as "{devices=[2,1]<=[2]}" or "{replicated}".'
-    raise CompileError(f"{attribute} is not a sharding", location=describe(op.location), remedy=remedy)
-
-
 def _sites(module: ir.Module) -> Iterator[_Site]:
-    for function in filter(blocks_of, functions_of(module).values()):
-        for side in {"arg_attrs", "res_attrs"}.intersection(function.attributes):
-            for index, given in enumerate(function.attributes[side]):
-                if _MARK in given:
-                    yield _Site(_read(given[_MARK], function), function, side, index)
-        yield from (_Site(_read(op.attributes[_MARK], op), op) for op in walk(function) if _MARK in op.attributes)
+    for function in functions_of(module).values():
+        for side in ("arg_attrs", "res_attrs") if blocks_of(function) else ():
+            listed = enumerate(function.attributes[side]) if side in function.attributes else ()
+            yield from (_Site(given[_MARK], function, side, index) for index, given in listed if _MARK in given)
+        yield from (_Site(op.attributes[_MARK], op) for op in walk(function) if _MARK in op.attributes)
 
 
 def _chips(module: ir.Module, sites: Sequence[_Site]) -> int:
     """A file from torch-xla has no count of partitions, so there the marks tell."""
     attributes = module.operation.attributes
-    counts = [decode(attributes[PARTITIONS]) if PARTITIONS in attributes else 1]
-    for site in sites:
-        counts += [math.prod(mark.tile_assignment_dimensions()) for mark in site.leaves if mark.is_tiled()]
-    if max(counts) > _MAX_CHIPS:
-        raise CompileError(f"the program's mesh has {max(counts)} chips", remedy="Use a smaller mesh.")
-    return max(counts)
+    declared = decode(attributes[PARTITIONS]) if PARTITIONS in attributes else 1
+    return max([declared, *(len(mark.chips) for site in sites for mark in site.marks())])
 
 
-def convert_gspmd(module: ir.Module) -> None:
-    """On one chip marks mean nothing, and stay."""
+def convert_gspmd(module: ir.Module, max_chips: int) -> None:
+    """On one chip marks mean nothing, and stay. So do those for more than `max_chips`, whose count is noted."""
     entry, sites = entry_function(module), list(_sites(module))
     if sites and (chips := _chips(module, sites)) > 1:
         module.operation.attributes[PARTITIONS] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), chips)
-        _Converter([(site, site.tilings(chips)) for site in sites], chips).run(entry)
+        if chips <= max_chips:
+            _Converter([(site, site.tilings(chips)) for site in sites], chips).run(entry)
     else:
         flatten_signature(entry)
 
 
 @dataclass(frozen=True)
 class _Converter:
-    sites: Sequence[tuple[_Site, Sequence[_Tiling | None]]]
+    sites: Sequence[tuple[_Site, Sequence[Mark | None]]]
     chips: int
 
     @functools.cached_property
-    def _spellings(self) -> dict[_Tiling, tuple[_Grid, list[list[str]]]]:
+    def _spellings(self) -> dict[Mark, tuple[_Grid, list[list[str]]]]:
         """Shardy propagates within a mesh, so as many tilings as can lie on one grid."""
         tilings = sorted({tiling for _, listed in self.sites for tiling in listed if tiling} | {_REPLICATED})
         grids = [_Grid(tuple(_primes(self.chips)), tuple(range(self.chips))), *map(_Grid.of, tilings[1:])]
@@ -194,7 +155,7 @@ class _Converter:
         chosen = {tiling: _Grid.of(tiling) if shared.axes(tiling) is None else shared for tiling in tilings}
         return {tiling: (grid, grid.axes(tiling) or []) for tiling, grid in chosen.items()}
 
-    def _attribute(self, tiling: _Tiling, kind: Any, unspecified: Collection[int] = ()) -> Any:
+    def _attribute(self, tiling: Mark, kind: Any, unspecified: Collection[int] = ()) -> Any:
         grid, axes = self._spellings[tiling]
         cuts = ([*cut, *["?"] * (at in unspecified)] for at, cut in enumerate(axes or [[]] * _rank(kind)))
         return ir.Attribute.parse(f"#sdy.sharding<{grid}, [{', '.join('{' + ', '.join(cut) + '}' for cut in cuts)}]>")
@@ -215,7 +176,7 @@ class _Converter:
             flat = [tiling or default for tiling in itertools.chain(*listed)]
             self._mark_entry(entry, side, list(itertools.chain(*leaves)), flat)
 
-    def _mark_entry(self, entry: Any, side: str, kinds: Sequence[Any], tilings: Sequence[_Tiling | None]) -> None:
+    def _mark_entry(self, entry: Any, side: str, kinds: Sequence[Any], tilings: Sequence[Mark | None]) -> None:
         old = entry.attributes[side] if side in entry.attributes else [()] * len(kinds)  # noqa: SIM401  (it has no `get`)
         listed = [{item.name: item.attr for item in given if item.name != _MARK} for given in old]
         for given, kind, tiling in zip(listed, kinds, tilings):
@@ -223,7 +184,7 @@ class _Converter:
                 given.setdefault(SHARDING, self._attribute(tiling, kind))
         entry.attributes[side] = ir.ArrayAttr.get([ir.DictAttr.get(given) for given in listed])
 
-    def _mark_inner_function(self, site: _Site, tilings: Sequence[_Tiling | None]) -> None:
+    def _mark_inner_function(self, site: _Site, tilings: Sequence[Mark | None]) -> None:
         """Inlining would drop an attribute."""
         block = blocks_of(site.op)[0]
         first, last = ops_in(block)[0], ops_in(block)[-1]
@@ -233,7 +194,7 @@ class _Converter:
             else:
                 last.operands[site.index] = self._constrained(last.operands[site.index], iter(tilings))
 
-    def _mark_op(self, op: Any, tilings: Sequence[_Tiling | None]) -> None:
+    def _mark_op(self, op: Any, tilings: Sequence[Mark | None]) -> None:
         del op.attributes[_MARK]
         if "call_target_name" in op.attributes and decode(op.attributes["call_target_name"]) == "Sharding":
             if [value.type for value in op.operands] != [value.type for value in op.results]:
@@ -248,13 +209,13 @@ class _Converter:
                 for result in op.results:
                     self._constrain_uses(result, remaining)
 
-    def _constrain_uses(self, value: Any, tilings: Iterator[_Tiling | None]) -> None:
+    def _constrain_uses(self, value: Any, tilings: Iterator[Mark | None]) -> None:
         uses = [(use.owner, use.operand_number) for use in value.uses]
         constrained = self._constrained(value, tilings)
         for user, position in uses:
             user.operands[position] = constrained
 
-    def _constrained(self, value: Any, tilings: Iterator[_Tiling | None], unspecified: Collection[int] = ()) -> Any:
+    def _constrained(self, value: Any, tilings: Iterator[Mark | None], unspecified: Collection[int] = ()) -> Any:
         leaves = (
             sdy.sharding_constraint(leaf, self._attribute(tiling, leaf.type, unspecified))
             if tiling and _rank(leaf.type)
