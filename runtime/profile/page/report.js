@@ -64,7 +64,7 @@ function showOps() {
     figure("Runs", (row) => row.runs, text.count),
     ...ofOneOp(figure("Cores", (row) => row.op.cores, unlessZero(String))),
     figure("DRAM traffic", (row) => row.dramBytes, unlessZero(text.bytes)),
-    figure("Est. TFLOP/s", (row) => row.flops / (row.kernelNs || 1) / 1e3, unlessZero((rate) => rate.toFixed(2))),
+    figure("Est. TFLOP/s", (row) => row.flops / (row.kernelNs || 1) / 1e3, unlessZero((rate) => rate.toPrecision(3))),
   ];
   showTable(byId("ops"), columns, rows, { sortedBy: "Estimated time", onChoose: (row) => choose(row.op) });
   const ns = sum(ops, (op) => op.totalNs);
