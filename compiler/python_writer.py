@@ -13,7 +13,7 @@ _OWN_NAMES = ("INPUTS", "INPUT_SHARDINGS", "prepare", "forward", "device", "inpu
 
 
 def write_python(program: Program) -> str:
-    target, script = target_named(program.target), Script(program.main, on_mesh=program.mesh.size > 1)
+    target, script = target_named(program.target), Script(program.main, program.mesh)
     results = script.forward.write(program.main)
     splitting = []
     if script.on_mesh:

@@ -16,6 +16,7 @@ from ttc.runtime.devices.ttnn import configs
 from ttc.runtime.devices.ttnn.calls import STAGED_OPERANDS, translate
 from ttc.runtime.devices.ttnn.expressions import Call, Expression, Input, Name, OpenDevice
 from ttc.runtime.errors import CompileError
+from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
 from ttc.runtime.hardware.tensors import STAGED, TensorSpec
 from ttc.runtime.host.callbacks import is_callback
 from ttc.runtime.program import Operation, Region, Value
@@ -39,8 +40,8 @@ _CONFIG_NAMES = {
 class Script:
     """What the two functions share."""
 
-    def __init__(self, main: Region, *, on_mesh: bool = False) -> None:
-        self.on_mesh = on_mesh
+    def __init__(self, main: Region, mesh: Mesh = ONE_CHIP) -> None:
+        self.mesh, self.on_mesh = mesh, mesh.size > 1
         self.names = {value.id: f"inputs[{index}]" for index, value in enumerate(main.arguments)}
         self.configs: list[str] = []
         self.constants: list[str] = []
@@ -208,6 +209,16 @@ class Body:
         arguments = [literal(op.name), f"[{forms}]", f"{{{operands}}}", literal(op.attributes)]
         self._assign(f"[{', '.join(self._define(op.results))}]", script.helper("on_host"), arguments)
 
+    def _partition(self, op: Operation) -> None:
+        groups = self._script.mesh.groups(op.attributes.get("cluster_axis"))
+        ranks = {position: rank for group in groups for rank, position in enumerate(group)}
+        arguments = [
+            self._names[op.inputs[0].id],
+            literal(op.attributes["dim"]),
+            literal([ranks[at] for at in sorted(ranks)]),
+        ]
+        self._assign(self._define(op.results)[0], self._script.helper("own_parts"), arguments)
+
     def _put(self, target: str, array: str, spec: TensorSpec) -> None:
         form = [spec.shape, configs.dtype(spec.dtype), configs.layout(spec.layout)]
         place = [] if spec.memory == STAGED else [OpenDevice(), configs.memory_config(spec.memory)]
@@ -272,6 +283,7 @@ _WRITERS = {
     "ttnn.to_device": Body._upload,
     "ttcore.store": Body._download,
     "ttnn.from_device": Body._download,
+    "ttir.mesh_partition": Body._partition,
     "ttcore.while": Body._while,
     "ttcore.case": Body._case,
 }

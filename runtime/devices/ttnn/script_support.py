@@ -70,6 +70,11 @@ def download_parts(tensor: Any, dtype: str, shape: Shape) -> Parts:
     return Parts(download(part, dtype, shape) for part in ttnn.get_device_tensors(tensor))
 
 
+def own_parts(value: Any, dim: int, ranks: Sequence[int]) -> Parts:
+    """Each chip keeps one of the equal parts along `dim`."""
+    return Parts(np.split(_part(value, at), max(ranks) + 1, dim)[rank] for at, rank in enumerate(ranks))
+
+
 def split(whole: np.ndarray, splits: Shape, blocks: Shape) -> Any:
     """An input as the chips hold it: cut `splits` times along each dimension, with one of the `blocks` on each."""
     stack = Sharding(splits, blocks).split(whole)

@@ -13,6 +13,7 @@ POINT_TO_POINT = "ttnn.point_to_point"
 RANK = 4
 PACKET_BYTES = 12 * WORD_TILE  # a few packets on their way to a link
 SUMMING_BYTES = 48 * WORD_TILE  # a batch of tiles each: own, received, summed and leaving
+SENDING_TEMPORARY = TensorSpec((TILE, TILE * 32), "float32", "tile", DRAM)  # 128 KiB, whatever is sent
 
 # These put semaphores among the tensors of L1, where they stay for as long as ttnn caches the call's program.
 SEMAPHORES = {"ttnn.all_reduce": 4, POINT_TO_POINT: 1}
@@ -108,6 +109,7 @@ def point_to_point(op: Operation, chip: Chip) -> Scratch:
     require(op, any(one == other for one, other in ends), "needs chips in one row or one column of the mesh")
     call.buffers(PACKET_BYTES)
     call.keep(_copies(source, 2))  # the packets as they arrive, the last one padded
+    call.keep(SENDING_TEMPORARY)
     return call.scratch()
 
 
