@@ -23,6 +23,7 @@ DYNAMIC = (
     "real_dynamic_slice",
 )
 DEPRECATED = ("einsum", "unary_einsum", "torch_index_select", "cross-replica-sum")
+_HLO_ERF = "mhlo.erf"  # StableHLO has no such op, so it stays when HLO is converted
 _EXPAND_CHLO = "func.func(chlo-legalize-to-stablehlo, shape-legalize-to-stablehlo)"
 
 
@@ -67,9 +68,9 @@ def _names(module: ir.Module) -> set[str]:
 
 def expand(module: ir.Module) -> ir.Module:
     names = _names(module)
-    if any(name.startswith("chlo.") for name in names):
+    if any(name.startswith("chlo.") or name == _HLO_ERF for name in names):
         for op in _all_ops(module):
-            if op.name in NAMED:
+            if op.name in NAMED and (op.name.startswith("chlo.") or op.name == _HLO_ERF):
                 _keep_whole(op)
         run_passes(module, _EXPAND_CHLO)
         names = _names(module)

@@ -12,10 +12,12 @@ from ttc.dialects.kit.locations import describe
 from ttc.passes.legalize.entry import entry_function, functions_of
 from ttc.passes.legalize.groups import best_mesh, groups_used_by
 from ttc.passes.partition.axes import SHARDING, Axes, marks_of
+from ttc.passes.partition.gspmd import convert_gspmd
 from ttc.passes.partition.inlining import blocks_of, inline_calls, ops_in, walk
 from ttc.passes.partition.local import Localizer, require_even, shape_of
 from ttc.passes.partition.meshes import list_replica_groups, meshes_of, unify_meshes
 from ttc.passes.partition.rules import attach_rules
+from ttc.passes.partition.tuples import forward_elements
 from ttc.runtime.errors import CompileError
 from ttc.runtime.hardware.mesh import Partition
 from ttc.runtime.hardware.targets import TARGETS, Target
@@ -33,11 +35,13 @@ def chips_asked_for(module: ir.Module) -> int:
 def inlined_entry(module: ir.Module) -> Any:
     entry = entry_function(module)
     inline_calls(entry, functions_of(module))
+    forward_elements(entry)
     return entry
 
 
 def partition(module: ir.Module, target: Target) -> Partition:
     """Change the module into one chip's part of it. One for a single chip stays as it is."""
+    convert_gspmd(module, target.chips)
     chips = chips_asked_for(module)
     if chips == 1:
         return Partition()
