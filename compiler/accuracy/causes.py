@@ -62,8 +62,9 @@ class Diagnosis:
             return self._blame_type(rounded)
         if costliest and self._is_explained_by(set(self._fused)):
             return self._blame_type(costliest[0])
-        # Fusing nothing also drops block floats, so it is tried last.
-        for changes in (_precision_changes(options) if self._product else [], _fusion_changes(options)):
+        # The mildest come first: fusing nothing also drops block floats.
+        precisions = list(_precision_changes(options)) if self._product else []
+        for changes in (precisions, *([change] for change in _fusion_changes(options))):
             trials = [(attempt(dataclasses.replace(options, **change.options)), change) for change in changes]
             enough = 1 - max(self._suspect.share, LARGE_SHARE) / 2
             if helpful := [(trial, change) for trial, change in trials if trial and trial.share <= enough]:
@@ -207,5 +208,8 @@ def _precision_changes(options: Options) -> Iterator[_Change]:
 
 
 def _fusion_changes(options: Options) -> Iterator[_Change]:
+    cause = "the fused op that ends here is less exact than its parts"
+    if options.optimization_level and options.enable_layer_fusion:
+        yield _Change("fusion", cause, {"enable_layer_fusion": False})
     if options.optimization_level:
-        yield _Change("fusion", "the fused op that ends here is less exact than its parts", {"optimization_level": 0})
+        yield _Change("fusion", cause, {"optimization_level": 0})

@@ -68,7 +68,7 @@ def test_a_wrong_fusion(monkeypatch):
     monkeypatch.setattr(softmax, "PATTERNS", (careless,))
     finding = only(check(lambda x: jnp.exp(x) / jnp.exp(x).sum(0, keepdims=True), X))
     assert (finding.op, finding.kind) == ("div", "fusion")
-    assert "optimization_level=0" in finding.remedy
+    assert "optimization_level=0" in finding.remedy  # the milder option leaves softmax fused
 
 
 def test_a_cast_of_a_weight_is_named_though_it_runs_before_the_first_call():
@@ -140,3 +140,9 @@ def test_on_several_chips(manual):
     assert 0 < healthy.outputs[0].error < 3e-3
     assert not healthy.findings
     assert only(check(model(through_float8), *arguments, target="qb2", pcc=0.9999)).op == "typecast"
+
+
+def test_a_program_that_the_compiler_spreads_itself():
+    x, w = f32(256, 256), f32(256, 256, seed=1)
+    report = check(lambda x, w: through_float8(x @ w), x, w, target="n300", auto_shard=True, pcc=0.9999)
+    assert only(report).op == "typecast"
