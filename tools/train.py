@@ -43,6 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     with needs_extra("train"):
         import matplotlib  # noqa: F401 (now, and not after hours of training)
 
+        from ttc.frontends.training.display import Display
         from ttc.frontends.training.loop import Launch, train
 
     compiler_options = {f"tt_{name}": value for name, value in dataclasses.asdict(options).items() if name != "target"}
@@ -53,5 +54,5 @@ def run(arguments: argparse.Namespace) -> int:
         allow_changes=arguments.allow_changes,
         dry_run=arguments.dry_run,
     )
-    train(config, launch)
+    train(config, launch, Display())
     return 0

@@ -33,8 +33,8 @@ class Launch:
     dry_run: bool = False
 
 
-def train(config: Config, launch: Launch) -> None:
-    dataset, display = load_dataset(config), Display()
+def train(config: Config, launch: Launch, display: Display) -> None:
+    dataset = load_dataset(config)
     sampling.prompt_tokens(dataset)  # a bad prompt is refused now, and not after the last step
     trainer = Trainer(config, dataset, jax.devices(launch.platform), launch.compiler_options)
     if launch.dry_run:

@@ -1,5 +1,6 @@
 """A run's figures: a line of JSON for each step, and a plot of the losses."""
 
+import gc
 import json
 import os
 from collections.abc import Iterator
@@ -40,6 +41,10 @@ class Metrics:
         os.fsync(self._file.fileno())
 
     def plot(self) -> None:
+        self._draw()
+        gc.collect()  # a figure is megabytes in reference cycles, which Python would let pile up
+
+    def _draw(self) -> None:
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(7, 4), layout="constrained")

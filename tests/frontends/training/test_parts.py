@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
-for package in ("flax", "optax", "pydantic", "safetensors"):
-    pytest.importorskip(package)
+pytest.importorskip("flax")
+pytest.importorskip("optax")
+pytest.importorskip("pydantic")
+pytest.importorskip("safetensors")
 
 from ttc.frontends.training.data import load_dataset
 from ttc.frontends.training.losses import mean_loss

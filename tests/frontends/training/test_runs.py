@@ -12,8 +12,13 @@ import jax
 import numpy as np
 import pytest
 
-for package in ("flax", "optax", "orbax.checkpoint", "pydantic", "safetensors", "matplotlib", "rich"):
-    pytest.importorskip(package)
+pytest.importorskip("flax")
+pytest.importorskip("optax")
+pytest.importorskip("orbax.checkpoint")
+pytest.importorskip("pydantic")
+pytest.importorskip("safetensors")
+pytest.importorskip("matplotlib")
+pytest.importorskip("rich")
 
 from ttc.frontends.training import loop
 from ttc.frontends.training.checkpoints import Checkpoints
