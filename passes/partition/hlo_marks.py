@@ -10,6 +10,7 @@ from jaxlib import xla_client
 
 _MAX_CHIPS = 4096  # far more than any target has; a mark can name billions in a few characters
 _METADATA = re.compile(r'metadata=\{(?:"(?:[^"\\]|\\.)*"|\{(?:"(?:[^"\\]|\\.)*"|[^{}"])*\}|[^{}"])*\}')
+_COMMENT = re.compile(r"/\*index=\d+\*/")
 _LEAF = re.compile(
     r"""\{
     (?: (?P<kind>replicated|unknown|manual|unreduced|maximal) (?:device=\d+)?
@@ -38,8 +39,8 @@ def read_marks(data: bytes) -> list[Mark]:
         if proto.SerializeToString() != data:
             raise ValueError("neither text nor an OpSharding")
         return [_from_proto(leaf) for leaf in proto.tuple_shardings or [proto]]
-    text = "".join(_METADATA.sub("", data.decode()).split())
-    if not re.fullmatch(r"_|\{(_(,_)*)?\}", _LEAF.sub("_", re.sub(r"/\*.*?\*/", "", text))):
+    text = "".join(_COMMENT.sub("", _METADATA.sub("", data.decode())).split())
+    if not re.fullmatch(r" |\{( (, )*)?\}", _LEAF.sub(" ", text)):
         raise ValueError("not HLO's syntax")
     return [_from_text(found) for found in _LEAF.finditer(text)]
 
