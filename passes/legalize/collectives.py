@@ -10,7 +10,7 @@ from ttc.dialects import shapes, ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
 from ttc.passes.legalize.combining import Combiner
-from ttc.passes.legalize.groups import Groups, axes_of, groups_by_rank, ranks_in, route_of
+from ttc.passes.legalize.groups import Groups, axes_of, combined_by, ranks_in, route_of
 from ttc.passes.legalize.reader import Source, handles
 from ttc.runtime.hardware.mesh import Mesh
 
@@ -187,7 +187,7 @@ def keep_own(op: Source) -> Tensor:
 
 @handles("spmd.combine")
 def combine(op: Source) -> Tensor:
-    groups, kind = sorted(map(sorted, groups_by_rank(op.attribute("ranks")))), op.attribute("kind")
+    groups, kind = combined_by(op.handle), op.attribute("kind")
     return _Among(op.reader.mesh, groups).reduce(op.operands[0], kind, _COMBINE[kind])
 
 

@@ -12,9 +12,14 @@ from ttc.runtime.hardware.mesh import Mesh, Sharding
 Groups = list[list[int]]  # positions in the mesh
 
 
-def groups_by_rank(ranks: Sequence[int]) -> Groups:
-    """Each chip is the `ranks[chip]`-th of a group. Chips that differ in nothing else come together."""
-    return np.argsort(ranks, kind="stable").reshape(max(ranks) + 1, -1).T.tolist()
+def groups_by_rank(ranks: Sequence[int], *alike: Sequence[int]) -> Groups:
+    """Each chip is the `ranks[chip]`-th of a group. Chips of one rank join groups in the order of `alike`."""
+    return sorted(np.lexsort([*alike, ranks]).reshape(max(ranks) + 1, -1).T.tolist())
+
+
+def combined_by(op: Any) -> Groups:
+    """Of an `spmd.combine`."""
+    return sorted(map(sorted, groups_by_rank(*(decode(op.attributes[name]) for name in ("ranks", "places")))))
 
 
 def ranks_in(groups: Groups) -> list[int]:
@@ -55,7 +60,7 @@ def route(source: Sharding, target: Sharding, apart: Sequence[int]) -> Route:
         if not np.array_equal(old // (had // kept), new // (wanted // kept)):
             kept = 1
         if had > kept:
-            gathers.append(Change(dimension, groups_by_rank((old % (had // kept)).tolist())))
+            gathers.append(Change(dimension, groups_by_rank((old % (had // kept)).tolist(), source.blocks, apart)))
         if wanted > kept:
             cuts.append(Change(dimension, groups_by_rank((new % (wanted // kept)).tolist())))
     return Route(gathers, cuts, [])
@@ -70,7 +75,7 @@ def groups_used_by(op: Any) -> Iterator[Groups]:
     if op.name == "spmd.reshard":
         yield from (change.groups for changes in route_of(op)[:2] for change in changes)
     elif op.name == "spmd.combine":
-        yield sorted(map(sorted, groups_by_rank(decode(op.attributes["ranks"]))))
+        yield combined_by(op)
     elif "replica_groups" in op.attributes and isinstance(groups := decode(op.attributes["replica_groups"]), list):
         yield groups
 

@@ -39,9 +39,13 @@ class NamedMesh:
     def size(self) -> int:
         return math.prod(self.sizes.values())
 
+    def places(self, chips: int) -> list[int]:
+        """Where each chip stands on the axes, which may list them in any order."""
+        return np.argsort(self.order).tolist() if len(self.order) == chips else list(range(chips))
+
     def along(self, axes: Iterable[Any], chips: int) -> tuple[int, np.ndarray]:
         """Into how many parts these axes cut, and each chip's part. An axis is a name, or Shardy's reference."""
-        places = np.argsort(self.order) if len(self.order) == chips else np.arange(chips)
+        places = np.array(self.places(chips))
         count, index = 1, np.zeros(chips, int)
         for axis in axes:
             name, part = (axis, None) if isinstance(axis, str) else (axis.name, axis.sub_axis_info)

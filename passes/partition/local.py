@@ -135,7 +135,8 @@ class Localizer:
         value, source = op.operands[0], self.shardings[op.operands[0]]
         for name in {"reduction_axes", "reduce_scatter_axes"}.intersection(op.attributes):
             ranks = self.axes.ranks(mark, _AXIS.findall(str(op.attributes[name])))
-            value = _spmd_op("spmd.combine", value, value.type, op, ranks=ranks, kind=_partial_kind(op.operands[0]))
+            places, kind = self.axes.mesh_of(mark).places(self.axes.chips), _partial_kind(op.operands[0])
+            value = _spmd_op("spmd.combine", value, value.type, op, ranks=ranks, places=places, kind=kind)
         self._reshard(value, source, mark, op)
 
     def _whole_then_cut(self, op: Any) -> None:

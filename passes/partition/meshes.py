@@ -39,8 +39,9 @@ def list_replica_groups(module: ir.Module, entry: Any, chips: int) -> None:
     for op in walk(entry):
         if "replica_groups" in op.attributes and (found := _BY_AXES.fullmatch(str(op.attributes["replica_groups"]))):
             names = [decode(ir.Attribute.parse(name)) for name in _NAME.findall(found["axes"])]
-            ranks = meshes[found["mesh"]].along(names, chips)[1].tolist()
-            op.attributes["replica_groups"] = ir.DenseElementsAttr.get(np.array(groups_by_rank(ranks)).data)
+            mesh = meshes[found["mesh"]]
+            groups = groups_by_rank(mesh.along(names, chips)[1].tolist(), mesh.places(chips))
+            op.attributes["replica_groups"] = ir.DenseElementsAttr.get(np.array(groups).data)
 
 
 def _bounds(mesh: NamedMesh) -> list[int]:
