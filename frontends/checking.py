@@ -10,8 +10,10 @@ from ttc.compiler.accuracy import DEFAULT_PCC, CheckReport, check_program, compi
 from ttc.compiler.failures import Compilation
 from ttc.frontends.api import read_arguments
 from ttc.runtime.api import as_input
+from ttc.runtime.devices import open_device
 from ttc.runtime.errors import InputError
 from ttc.runtime.executor import check_input_count
+from ttc.runtime.hardware.targets import target_named
 from ttc.runtime.naming import input_label
 
 
@@ -35,7 +37,8 @@ def check(
     if lowered:
         paths = (path for path, _ in jax.tree.leaves_with_path(lowered.out_info))
         names = ["token"] * len(tokens) + ["output" + jax.tree_util.keystr(path) for path in paths]
-    return check_program(paired, inputs, pcc, device, names)
+    opened = open_device(target_named(program.target), device, program.mesh)
+    return check_program(paired, inputs, opened, pcc, names)
 
 
 def _to_numpy(leaf: Any) -> np.ndarray:

@@ -4,7 +4,9 @@ import argparse
 
 from ttc.compiler.accuracy import DEFAULT_PCC, check_program, compile_paired
 from ttc.compiler.failures import Compilation
+from ttc.runtime.devices import open_device
 from ttc.runtime.errors import InputError
+from ttc.runtime.hardware.targets import target_named
 from ttc.tools.flags import add_model_flags, read_given_model, read_options
 from ttc.tools.inputs import add_input_flags, read_inputs
 
@@ -30,8 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     options, model = read_options(arguments), read_given_model(arguments)
     paired = compile_paired(Compilation(model.source, model.name, options, model.shapes))
-    if paired.program.inputs and not arguments.inputs and not arguments.random:
+    program = paired.program
+    if program.inputs and not arguments.inputs and not arguments.random:
         raise InputError("the model has inputs, and none are given", remedy="Give .npy or .npz files, or --random.")
-    report = check_program(paired, read_inputs(arguments, paired.program), arguments.pcc, arguments.device)
+    inputs = read_inputs(arguments, program)
+    device = open_device(target_named(program.target), arguments.device, program.mesh)
+    report = check_program(paired, inputs, device, arguments.pcc)
     print(report)
     return 0 if report.passed else 1

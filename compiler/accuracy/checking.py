@@ -17,10 +17,9 @@ from ttc.compiler.accuracy.tape import Tape
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
 from ttc.runtime import dtypes
-from ttc.runtime.devices import Device, open_device
+from ttc.runtime.devices.device import Device
 from ttc.runtime.errors import InputError, TtcError
 from ttc.runtime.hardware.mesh import ONE_CHIP, Sharding
-from ttc.runtime.hardware.targets import target_named
 from ttc.runtime.hardware.tensors import TensorSpec
 
 DEFAULT_PCC = 0.99
@@ -30,13 +29,12 @@ NOTABLE_ERROR = 0.015  # several times what a rounding to bfloat16, or a product
 def check_program(
     paired: PairedProgram,
     inputs: Sequence[np.ndarray],
+    device: Device,
     threshold: float = DEFAULT_PCC,
-    device_name: str | None = None,
     output_names: Sequence[str] = (),
 ) -> CheckReport:
     if not -1 <= threshold <= 1:
         raise InputError(f"a PCC lies between -1 and 1, so {threshold} is no threshold", remedy="Try 0.99.")
-    device = open_device(target_named(paired.program.target), device_name, paired.program.mesh)
     if not device.has_values:
         raise InputError(f"the {device.name} device computes no values to check", remedy="Use the sim device.")
     check = _Check(paired, inputs, device, output_names)

@@ -68,7 +68,8 @@ def test_a_wrong_fusion(monkeypatch):
     monkeypatch.setattr(softmax, "PATTERNS", (careless,))
     finding = only(check(lambda x: jnp.exp(x) / jnp.exp(x).sum(0, keepdims=True), X))
     assert (finding.op, finding.kind) == ("div", "fusion")
-    assert "optimization_level=0" in finding.remedy  # the milder option leaves softmax fused
+    name, value = finding.remedy.split()[1].rstrip(".").split("=")
+    assert check(lambda x: jnp.exp(x) / jnp.exp(x).sum(0, keepdims=True), X, **{name: value})
 
 
 def test_a_cast_of_a_weight_is_named_though_it_runs_before_the_first_call():
