@@ -53,6 +53,7 @@ class Function:
     handle: Any
     argument_names: tuple[str, ...] = ()
     donated: tuple[int, ...] = ()
+    parameters: tuple[int, ...] = ()  # arguments that a frontend knows to be weights
 
     def write_signature(self) -> None:
         """MLIR repeats the types of arguments and results in an attribute."""
@@ -70,6 +71,12 @@ def read_argument_attributes(function: Any) -> tuple[tuple[str, ...], tuple[int,
         for argument, given in zip(arguments, listed)
     )
     return names, tuple(index for index, given in enumerate(listed) if any(key in given for key in donors))
+
+
+def read_parameters(function: Any) -> tuple[int, ...]:
+    """The positions of the arguments that are marked as weights."""
+    listed = function.attributes["arg_attrs"] if "arg_attrs" in function.attributes else ()  # noqa: SIM401
+    return tuple(index for index, given in enumerate(listed) if "ttcore.parameter" in given)
 
 
 class Module:
@@ -100,12 +107,17 @@ class Module:
         return self._types[spec]
 
     def add_function(
-        self, name: str, specs: Sequence[TensorSpec], location: Any, names: Sequence[str], donated: Sequence[int]
+        self,
+        name: str,
+        specs: Sequence[TensorSpec],
+        location: Any,
+        names: Sequence[str],
+        donated: Sequence[int],
+        parameters: Sequence[int] = (),
     ) -> Function:
         def argument(index: int, spec: TensorSpec) -> str:
-            marks = [f"ttir.name = {spell(names[index])}"] * bool(names[index]) + ["ttcore.donated"] * (
-                index in donated
-            )
+            marks = [f"ttir.name = {spell(names[index])}"] * bool(names[index])
+            marks += ["ttcore.donated"] * (index in donated) + ["ttcore.parameter"] * (index in parameters)
             return f"%a{index}: {type_text(spec)} {{{', '.join(marks)}}}"
 
         listed = ", ".join(argument(index, spec) for index, spec in enumerate(specs))
@@ -114,7 +126,8 @@ class Module:
         self.handle.body.append(handle)
         entry = handle.regions[0].blocks[0]
         entry.operations[0].erase()
-        self.functions.append(Function(name, Block(self, entry, specs), handle, tuple(names), tuple(donated)))
+        described = tuple(names), tuple(donated), tuple(parameters)
+        self.functions.append(Function(name, Block(self, entry, specs), handle, *described))
         return self.functions[-1]
 
     def new_block(self, specs: Sequence[TensorSpec], location: Any) -> Block:
@@ -154,7 +167,8 @@ class Module:
                 raise CompileError("expected a function of one block", location=describe(function.location))
             block = self._adopt_block(function.regions[0].blocks[0], {})
             name = decode(function.attributes["sym_name"])
-            self.functions.append(Function(name, block, function, *read_argument_attributes(function)))
+            described = *read_argument_attributes(function), read_parameters(function)
+            self.functions.append(Function(name, block, function, *described))
         return self
 
     def _adopt_block(self, handle: Any, known: dict[Any, Tensor]) -> Block:

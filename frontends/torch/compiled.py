@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,8 +35,11 @@ class _Variant:
 
 
 class CompiledGraph:
-    def __init__(self, graph: torch.fx.GraphModule, name: str, settings: Settings) -> None:
-        self._graph, self._name, self._settings = graph, name, settings
+    def __init__(
+        self, graph: torch.fx.GraphModule, name: str, settings: Settings, parameters: Collection[int] = ()
+    ) -> None:
+        """`parameters` are the positions of the arguments that are expected to stay the same from call to call."""
+        self._graph, self._name, self._settings, self._parameters = graph, name, settings, parameters
         self._variants: dict[Hashable, list[_Variant]] = {}
         self._mirrors = Mirrors(compare_values=settings.compare_weights)
 
@@ -53,7 +56,9 @@ class CompiledGraph:
                 return variant
         trace = variants[0].trace if variants else trace_graph(self._graph, arguments)
         widths, results = integers.choose_widths(trace, magnitudes), Results(trace)
-        signature = Signature(self._name, results.computed, donated=results.updated)
+        tensors = [position for position, x in enumerate(arguments) if isinstance(x, torch.Tensor)]
+        parameters = {n for n, position in enumerate(tensors) if position in self._parameters}
+        signature = Signature(self._name, results.computed, results.updated, parameters)
         source = write_stablehlo(trace, widths, signature, composites=self._settings.composites)
         program = compile_source(source, self._settings.options)
         record(program)

@@ -1,11 +1,13 @@
 """Ops that have no rule, in terms of other ops. Nearly all are PyTorch's own; those here are missing there."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
+from torch._subclasses.fake_tensor import DynamicOutputShapeException
 
 aten = torch.ops.aten
 Decomposition = Callable[..., Any]
@@ -71,3 +73,119 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     x, mask = torch.broadcast_tensors(x, mask)
     positions = (mask.reshape(-1).cumsum(0) - 1).clamp(min=0)
     return torch.where(mask, source.reshape(-1).index_select(0, positions).reshape(x.shape), x) if source.numel() else x
+
+
+@_decomposes(aten.diagonal_scatter.default)
+def diagonal_scatter(x: Tensor, source: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    positions = torch.arange(x.numel()).reshape(x.shape).diagonal(offset, dim1, dim2).reshape(-1)
+    return x.reshape(-1).index_copy(0, positions, source.reshape(-1)).reshape(x.shape)
+
+
+@_decomposes(aten.unfold.default)
+def unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
+    if not x.dim():
+        return x.reshape(1)[:size]
+    dim %= x.dim()
+    positions = torch.arange(x.shape[dim]).unfold(0, size, step)
+    return x.index_select(dim, positions.reshape(-1)).unflatten(dim, positions.shape).movedim(dim + 1, -1)
+
+
+@_decomposes(aten.repeat_interleave.Tensor)
+def repeated_positions(counts: Tensor, *, output_size: int | None = None) -> Tensor:
+    if output_size is None:
+        raise DynamicOutputShapeException(aten.repeat_interleave.Tensor)
+    return (torch.arange(output_size)[:, None] >= counts.cumsum(0)).sum(1).to(counts.dtype)
+
+
+@_decomposes(aten.addbmm.default)
+def addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
+
+
+@_decomposes(aten._grouped_mm.default)
+def grouped_product(x: Tensor, weights: Tensor, offs: Tensor | None = None, *rest: Any, **named: Any) -> Tensor:
+    """A mixture of experts. Shapes are static, so each expert sees every row, and the others' rows are dropped."""
+    if offs is None:
+        return torch.bmm(x, weights)
+    rows = torch.arange(x.shape[0 if weights.dim() == 3 else 1])
+    starts = torch.cat([offs.new_zeros(1), offs[:-1]])
+    chosen = (rows >= starts[:, None]) & (rows < offs[:, None])
+    if (x.dim(), weights.dim()) == (2, 2):  # the gradient of the weights
+        return torch.where(chosen[:, None], x, 0) @ weights
+    if x.dim() != 2:
+        return NotImplemented
+    return functools.reduce(torch.add, (torch.where(own[:, None], x @ w, 0) for own, w in zip(chosen, weights)))
+
+
+@_decomposes(aten.histc.default)
+def histogram(x: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    values = x.reshape(-1).float()
+    low, high = (values.min(), values.max()) if min == max else (torch.tensor(min), torch.tensor(max))
+    low, high = torch.where(low == high, low - 1, low), torch.where(low == high, high + 1, high)
+    places = ((values - low) * bins / (high - low)).floor().clamp(max=bins - 1)
+    hits = (places[:, None] == torch.arange(bins)) & ((values >= low) & (values <= high))[:, None]
+    return hits.sum(0).to(x.dtype)
+
+
+@_decomposes(aten._cdist_forward.default)
+def distances(x: Tensor, y: Tensor, p: float, compute_mode: int | None) -> Tensor:
+    return torch.linalg.vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, -1)
+
+
+@_decomposes(aten.kthvalue.default)
+def kth_value(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> list[Tensor]:
+    found = [y.narrow(dim, k - 1, 1) for y in torch.atleast_1d(x).sort(dim=dim, stable=True)]
+    return [y if keepdim and x.dim() else y.squeeze(dim) for y in found]
+
+
+@_decomposes(aten.median.dim)
+def median_along(x: Tensor, dim: int, keepdim: bool = False) -> list[Tensor]:
+    """A NaN sorts last, and is the median of whatever holds one."""
+    size = x.shape[dim] if x.dim() else 1
+    middle, last = kth_value(x, (size + 1) // 2, dim, keepdim), kth_value(x, size, dim, keepdim)
+    return [torch.where(last[0].isnan(), b, a) for a, b in zip(middle, last)]
+
+
+@_decomposes(aten.median.default)
+def median(x: Tensor) -> Tensor:
+    return median_along(x.reshape(-1), 0)[0]
+
+
+def _resampling_matrix(
+    op: Any, lengths: Sequence[int], counts: Sequence[int], axis: int, rest: Sequence[Any]
+) -> Tensor:
+    """[length, count]: what the op does along one axis, found by giving it an identity matrix."""
+    rank, length = len(lengths), lengths[axis]
+    flags = [x for x in rest if isinstance(x, bool)]
+    scales = [scale if d == axis else None for d, scale in enumerate([*rest[len(flags) :], *[None] * rank][:rank])]
+    # The other axes have two elements, since some of PyTorch's kernels treat one specially.
+    identity = torch.eye(length).reshape(length, 1, length, *[1] * (rank - 1)).expand(-1, -1, -1, *[2] * (rank - 1))
+    size = [counts[axis] if d == axis else 2 for d in range(rank)]
+    resampled = op(identity.movedim(2, 2 + axis).contiguous(), size, *flags, *scales)
+    return resampled.movedim(2 + axis, 1).reshape(length, counts[axis], -1)[..., 0]
+
+
+def _resample(op: Any, x: Tensor, counts: Sequence[int], *rest: Any) -> Tensor:
+    for axis in range(len(counts)):
+        matrix = _resampling_matrix(op, x.shape[2:], counts, axis, rest)
+        x = (x.movedim(2 + axis, -1) @ matrix.to(x.dtype)).movedim(-1, 2 + axis)
+    return x
+
+
+def _resample_backward(op: Any, gradient: Tensor, counts: Sequence[int], shape: Sequence[int], *rest: Any) -> Tensor:
+    for axis in range(len(counts)):
+        matrix = _resampling_matrix(op, shape[2:], counts, axis, rest)
+        gradient = (gradient.movedim(2 + axis, -1) @ matrix.T.to(gradient.dtype)).movedim(-1, 2 + axis)
+    return gradient
+
+
+for _name in ("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"):
+    _OWN[getattr(aten, _name).default] = functools.partial(_resample, getattr(aten, _name).default)
+for _name in (
+    *("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa", "upsample_bicubic2d"),
+    *("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"),
+    *(f"{kind}{rank}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for rank in (1, 2, 3)),
+):
+    _OWN[getattr(aten, f"{_name}_backward").default] = functools.partial(
+        _resample_backward, getattr(aten, _name).default
+    )

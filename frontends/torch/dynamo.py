@@ -26,9 +26,14 @@ def compile_for_cpu_tensors(
     def compiler(name: str, aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
         return make_boxed_func(CompiledGraph(aten_graph, name, settings))
 
+    def inference_compiler(aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
+        facts = torch._guards.TracingContext.get().fw_metadata
+        return make_boxed_func(CompiledGraph(aten_graph, "main", settings, set(facts.static_input_indices)))
+
     return aot_autograd(
         fw_compiler=functools.partial(compiler, "forward"),
         bw_compiler=functools.partial(compiler, "backward"),
+        inference_compiler=inference_compiler,
         partition_fn=_partition,
         keep_inference_input_mutations=True,
     )(graph, example_inputs)

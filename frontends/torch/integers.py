@@ -24,6 +24,7 @@ _POSITIONS = {
     *("argmax", "argmin", "sort", "topk", "max", "min", "searchsorted"),
     *("max_pool2d_with_indices", "max_pool3d_with_indices", "adaptive_max_pool2d", "adaptive_max_pool3d"),
 }
+_COPIES = ("_to_copy", "convert_element_type", "clone", "alias")
 _PRODUCTS = ("mm", "bmm", "mv", "dot", "addmm", "linear", "convolution")
 
 
@@ -67,14 +68,14 @@ _GROWTH: dict[str, Callable[[Step, Sequence[int]], int]] = {
 class Widths:
     limits: Sequence[int]  # on the magnitude of each input
     wide: frozenset[int]  # the ids of the int64 values that need all their bits
-    inputs: Mapping[int, torch.dtype]  # by id, those that the caller converts to yet another type
+    others: Mapping[int, torch.dtype]  # by id, the values that take yet another type
 
     def covers(self, magnitudes: Sequence[int]) -> bool:
         return all(magnitude <= limit for magnitude, limit in zip(magnitudes, self.limits))
 
     def dtype_of(self, tensor: torch.Tensor) -> torch.dtype:
-        if tensor.dtype != torch.int64 or id(tensor) in self.inputs:
-            return self.inputs.get(id(tensor), tensor.dtype)
+        if tensor.dtype != torch.int64 or id(tensor) in self.others:
+            return self.others.get(id(tensor), tensor.dtype)
         is_wide = magnitude(arrays.compact(tensor)) > INT32_MAX if is_constant(tensor) else id(tensor) in self.wide
         return torch.int64 if is_wide else torch.int32
 
@@ -92,7 +93,7 @@ def choose_widths(trace: Trace, magnitudes: Sequence[int]) -> Widths:
     masks_tight = [limit if limit == 1 else max(limit, _USUAL_LIMIT) for limit in tight]
     choices = [_UNBOUNDED if limit > INT32_MAX else max(limit, _USUAL_LIMIT) for limit in tight], masks_tight, tight
     best = min((_widths_within(trace, limits) for limits in choices), key=lambda widths: len(widths.wide))
-    return dataclasses.replace(best, inputs=_numbers_to_round(trace))
+    return dataclasses.replace(best, others=_numbers_to_round(trace))
 
 
 def declare_widths(trace: Trace, masks: Sequence[torch.Tensor]) -> Widths:
@@ -100,16 +101,26 @@ def declare_widths(trace: Trace, masks: Sequence[torch.Tensor]) -> Widths:
     small = {id(x): torch.int8 for x in masks if x.dtype in (torch.int32, torch.int64)}
     usual = _widths_within(trace, [INT32_MAX] * len(trace.inputs))
     tight = _widths_within(trace, [128 if id(x) in small else INT32_MAX for x in trace.inputs])
-    return dataclasses.replace(tight, inputs=small) if len(tight.wide) < len(usual.wide) else usual
+    return dataclasses.replace(tight, others=small) if len(tight.wide) < len(usual.wide) else usual
 
 
 def _numbers_to_round(trace: Trace) -> dict[int, torch.dtype]:
     """Dynamo passes a Python float as a float64 tensor, which the graph then rounds."""
-    numbers = {id(x) for x in trace.inputs if x.dtype == torch.float64 and not x.dim()}
-    for step in trace.steps if numbers else ():
-        if any(x is None or x.dtype not in (torch.float32, torch.bfloat16, torch.float16) for x in step.results):
-            numbers -= set(map(id, pytree.tree_leaves((step.args, step.kwargs))))
-    return dict.fromkeys(numbers, torch.float32)
+    sources = {id(x): id(x) for x in trace.inputs if x.dtype == torch.float64 and not x.dim()}
+    exact: set[int | None] = {id(trace.inputs[position]) for position in trace.updates}
+    for step in trace.steps if sources else ():
+        read = {sources[id(x)] for x in pytree.tree_leaves((step.args, step.kwargs)) if id(x) in sources}
+        if (
+            read
+            and step.op._opname in _COPIES
+            and step.results[0] is not None
+            and step.results[0].dtype == torch.float64
+        ):
+            sources[id(step.results[0])] = read.pop()
+        elif any(x is None or x.dtype not in (torch.float32, torch.bfloat16, torch.float16) for x in step.results):
+            exact |= read
+    exact |= {sources.get(id(x)) for x in (*trace.outputs, *trace.updates.values())}
+    return {key: torch.float32 for key, source in sources.items() if source not in exact}
 
 
 def _widths_within(trace: Trace, limits: Sequence[int]) -> Widths:

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +30,7 @@ class Signature:
     name: str
     results: Sequence[torch.Tensor]
     donated: Sequence[int] = ()
+    parameters: Collection[int] = ()
     held: Mapping[int, torch.Tensor] = field(default_factory=dict)  # inputs that become constants, by position
     input_names: Sequence[str] = ()  # of the others
 
@@ -141,12 +142,16 @@ def _label(module: ir.Module, trace: Trace, signature: Signature) -> None:
         for op in block:
             scope = _SCOPE.search(getattr(ir.Location.from_attr(op.location.attr), "name_str", ""))
             move(op, places[int(scope[1])] if scope else unknown)
-        names = dict(enumerate(signature.input_names))
         function.attributes["arg_attrs"] = ir.ArrayAttr.get(
-            [_argument(names.get(n, f"input{n}"), n in signature.donated) for n in range(len(block.arguments))]
+            [_argument(signature, n) for n in range(len(block.arguments))]
         )
 
 
-def _argument(name: str, donated: bool) -> ir.DictAttr:
-    donation = {"jax.buffer_donor": ir.BoolAttr.get(True)} if donated else {}
-    return ir.DictAttr.get({"ttir.name": ir.StringAttr.get(name), **donation})
+def _argument(signature: Signature, position: int) -> ir.DictAttr:
+    names, marks = (
+        signature.input_names,
+        {"jax.buffer_donor": signature.donated, "ttcore.parameter": signature.parameters},
+    )
+    attributes: dict[str, Any] = {mark: ir.BoolAttr.get(True) for mark, marked in marks.items() if position in marked}
+    name = names[position] if position < len(names) else f"input{position}"
+    return ir.DictAttr.get({"ttir.name": ir.StringAttr.get(name), **attributes})

@@ -20,7 +20,8 @@ class Statics:
     """`tensor in statics` where it is made of constants and weights by ops that a prepare function may hold.
 
     An argument is a weight if it reaches only weight, bias, gain and table operands. One that the program updates
-    reaches a result, and so is none. Level 0 has no weights.
+    reaches a result, and so is none. One that is marked as a parameter is a weight whatever it reaches. Level 0 has no
+    weights.
     """
 
     def __init__(self, function: Function, context: PassContext) -> None:
@@ -32,7 +33,9 @@ class Statics:
             if context.level > 0 and argument.index not in function.donated and argument.size > 1
             if dtypes.is_float(argument.dtype) and argument.dtype not in dtypes.HOST_ONLY
         }
-        while rejected := self._misused(weights) & weights:
+        marked = {function.block.arguments[index] for index in function.parameters if context.level > 0}
+        marked -= {function.block.arguments[index] for index in function.donated}
+        while rejected := self._misused(weights | marked) & (weights - marked):
             weights -= rejected
 
     def __contains__(self, tensor: object) -> bool:

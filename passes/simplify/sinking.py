@@ -1,7 +1,5 @@
 """Moves a reshape or permute past elementwise ops, towards the one that undoes it."""
 
-from types import UnionType
-
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
@@ -10,14 +8,14 @@ from ttc.passes.simplify.movement import long_dimensions, only_moves_ones
 MAX_DISTANCE = 12
 
 
-def _follows(tensor: Tensor, kind: type | UnionType) -> bool:
-    """Whether a few elementwise ops of one shape lead back to an op of this kind."""
+def _start(tensor: Tensor) -> Tensor:
+    """What a few elementwise ops of one shape lead back to."""
     for _ in range(MAX_DISTANCE):
         if not isinstance(tensor, ttir.Elementwise):
             break
         whole = [operand for operand in tensor.operands if operand.shape == tensor.shape and operand.producer]
         tensor = next((operand for operand in whole if not isinstance(operand, ttir.Full)), tensor.operands[0])
-    return isinstance(tensor, kind)
+    return tensor
 
 
 def sink_reshape_of_reduction(op: ttir.Elementwise) -> Tensor | None:
@@ -31,7 +29,7 @@ def sink_reshape_of_reduction(op: ttir.Elementwise) -> Tensor | None:
     ):
         return None
     shape = first.input.shape
-    if len(shape) <= op.rank or not only_moves_ones(first) or not _follows(first.input, ttir.Reduction):
+    if len(shape) <= op.rank or not only_moves_ones(first) or not isinstance(_start(first.input), ttir.Reduction):
         return None
     if any(x.shape != op.shape for x in varying):
         return None
@@ -42,7 +40,7 @@ def sink_reshape_of_reduction(op: ttir.Elementwise) -> Tensor | None:
 def sink_permute_of_image(op: ttir.Elementwise) -> Tensor | None:
     """Channels-first models: each convolution's result is permuted, and the next one's input permuted back."""
     first = next((x for x in op.operands if isinstance(x, ttir.Permute) and x.shape == op.shape), None)
-    if not first or not _follows(first.input, ttir.Conv2d | ttir.Pool2d):
+    if not first or not _is_image(first.input):
         return None
     order = first.permutation
     for x in op.operands:
@@ -52,6 +50,40 @@ def sink_permute_of_image(op: ttir.Elementwise) -> Tensor | None:
         lambda x: x.input if isinstance(x, ttir.Permute) and x.permutation == order else build.unpermute(x, order)
     )
     return build.permute(inner, order)
+
+
+def _is_image(tensor: Tensor) -> bool:
+    """Whether it is the result of a convolution or a pool, perhaps joined with others."""
+    start = _start(tensor)
+    parts = start.inputs if isinstance(start, ttir.Concat) else [start]
+    return any(isinstance(_start(part), ttir.Conv2d | ttir.Pool2d) for part in parts)
+
+
+def sink_permute_past_concat(op: ttir.Concat) -> Tensor | None:
+    """Skip connections join images along their channels."""
+    parts = [x for x in op.inputs if isinstance(x, ttir.Permute)]
+    if (
+        len(parts) < len(op.inputs)
+        or len({x.permutation for x in parts}) != 1
+        or not any(_is_image(x.input) for x in parts)
+    ):
+        return None
+    order = parts[0].permutation
+    return build.permute(ttir.Concat(tuple(x.input for x in parts), order[op.dim]), order)
+
+
+def absorb_padding(op: ttir.Conv2d) -> Tensor | None:
+    """Zeros around an image, which PyTorch's models add with an op of its own where the sides differ."""
+    padded, order = (
+        (op.input.input, op.input.permutation) if isinstance(op.input, ttir.Permute) else (op.input, range(4))
+    )
+    if not isinstance(padded, ttir.Pad) or padded.value != 0:
+        return None
+    batch, rows, columns, channels = (padded.pairs[d] for d in order)
+    edges = tuple(own + more for own, more in zip(op.padding, (*rows, *columns)))
+    if any((*batch, *channels)) or any(edge >= op.weight.shape[2 + side // 2] for side, edge in enumerate(edges)):
+        return None
+    return op.clone(input=build.permute(padded.input, order), padding=edges)
 
 
 def postpone_scalar_factor(op: ttir.Permute) -> Tensor | None:
@@ -65,4 +97,10 @@ def postpone_scalar_factor(op: ttir.Permute) -> Tensor | None:
     return None
 
 
-PATTERNS = (sink_reshape_of_reduction, sink_permute_of_image, postpone_scalar_factor)
+PATTERNS = (
+    sink_reshape_of_reduction,
+    sink_permute_of_image,
+    sink_permute_past_concat,
+    absorb_padding,
+    postpone_scalar_factor,
+)

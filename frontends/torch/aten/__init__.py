@@ -6,6 +6,7 @@ from ttc.frontends.torch.aten import (  # noqa: F401  (each registers its ops)
     images,
     indexing,
     layers,
+    linalg,
     movement,
     reductions,
 )

@@ -33,6 +33,7 @@ _PLAIN: dict[str, Callable[..., Array]] = {
     "clamp_max": jnp.minimum,
     "__lshift__": jnp.left_shift,
     "__rshift__": jnp.right_shift,
+    "i0": jnp.i0,
     "erfinv": lax.erf_inv,
     "round.default": jnp.round,
     "reciprocal": lambda x: 1 / x,
