@@ -8,7 +8,7 @@ from jaxlib.mlir import ir
 from ttc.dialects.kit import Module, Return, Tensor, remove_dead
 from ttc.dialects.kit.attributes import decode
 from ttc.dialects.kit.locations import describe
-from ttc.dialects.kit.module import read_argument_attributes
+from ttc.dialects.kit.module import read_argument_attributes, read_parameters
 from ttc.dialects.kit.types import dynamic_shape_error
 from ttc.passes.legalize import (  # noqa: F401  (each registers its ops)
     batch_norm,
@@ -70,7 +70,9 @@ def to_ttir(source: ir.Module, mesh: Mesh = ONE_CHIP) -> Module:
     entry, reader = entry_function(source), Reader(functions_of(source), {}, {}, mesh=mesh)
     block, module = entry.regions[0].blocks[0], Module(ir.Module.create(), module_name(source))
     name, specs = decode(entry.attributes["sym_name"]), [reader.spec_of(argument) for argument in block.arguments]
-    function = module.add_function(name, specs, entry.location, *read_argument_attributes(entry))
+    function = module.add_function(
+        name, specs, entry.location, *read_argument_attributes(entry), read_parameters(entry)
+    )
     with function.block.at_end(entry.location):
         Return(tuple(_flatten(reader.run(block, function.block.arguments))))
     remove_dead(function.block)
