@@ -17,6 +17,7 @@ from onnx import AttributeProto, helper
 
 from ttc.frontends.onnx import ops  # noqa: F401  (registers the translations)
 from ttc.frontends.onnx.folding import fold
+from ttc.frontends.onnx.guards import sink_guards
 from ttc.frontends.onnx.node import TRANSLATIONS, Node, Translation, Value
 from ttc.frontends.onnx.precision import Floats, Precision
 from ttc.frontends.onnx.tensors import read_sparse, read_tensor
@@ -53,7 +54,7 @@ class Walker:
     def _run(self, nodes: Sequence[onnx.NodeProto], values: Any, outputs: Sequence[str]) -> list[Value]:
         if self.depth > MAX_DEPTH:
             raise CompileError(f"functions and subgraphs are nested more than {MAX_DEPTH} deep")
-        for proto in _needed(nodes, outputs):
+        for proto in _needed(sink_guards(nodes), outputs):
             label = self.label or f"{self.name}:{proto.name or next(filter(None, proto.output), proto.op_type)}"
             self.labels.append(label)
             try:
@@ -83,6 +84,8 @@ class Walker:
         opset, op = self.opsets.get(domain, 1), f"{domain}.{proto.op_type}".lstrip(".")
         if function := self.functions.get((proto.domain, proto.op_type, proto.overload)):
             return self._call(function, proto.attribute, inputs, self.label)
+        if op == "CastLike" and isinstance(inputs[0], np.ndarray) and isinstance(inputs[-1], jax.Array):
+            inputs = [inputs[0], np.zeros((), self.precision.unreached.type_for(inputs[-1].dtype))]  # stays a constant
         schema = _schema(proto.op_type, opset, domain)
         if op in TRANSLATIONS:
             given = {attribute.name: self._attribute(attribute, values) for attribute in proto.attribute}

@@ -47,14 +47,14 @@ class Precision:
 
     def __init__(self, requested: str | None) -> None:
         self.requested = Floats(dtypes.numpy_dtype(requested) if requested else None)
-        self._unreached = Floats(np.dtype(np.float32) if requested else None)
+        self.unreached = Floats(np.dtype(np.float32) if requested else None)
 
     def of_node(self, inputs: Sequence[Any]) -> Floats:
         floats = [x for x in jax.tree.leaves(inputs) if x.dtype.name in _CONVERTED]
         is_reached = any(
             _is_weight(x) if isinstance(x, np.ndarray) else x.dtype == self.requested.dtype for x in floats
         )
-        return self.requested if is_reached else self._unreached
+        return self.requested if is_reached else self.unreached
 
 
 def _is_weight(x: np.ndarray) -> bool:
