@@ -17,7 +17,10 @@ def backend(
         from ttc.frontends.torch.settings import Settings
 
         settings = Settings.resolve(options or {})
-        # The route depends on where `example_inputs` live. This one is for tensors on the CPU.
+        if any(getattr(x, "is_xla", False) for x in example_inputs):
+            from ttc.frontends.torch_xla.dynamo import compile_for_xla_tensors
+
+            return compile_for_xla_tensors(graph, example_inputs, options or {})
         from ttc.frontends.torch.dynamo import compile_for_cpu_tensors
 
     return compile_for_cpu_tensors(graph, example_inputs, settings)

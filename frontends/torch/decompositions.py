@@ -97,6 +97,48 @@ def repeated_positions(counts: Tensor, *, output_size: int | None = None) -> Ten
     return (torch.arange(output_size)[:, None] >= counts.cumsum(0)).sum(1).to(counts.dtype)
 
 
+@_decomposes(aten.multinomial.default)
+def multinomial(weights: Tensor, count: int, replacement: bool = False, *, generator: None = None) -> Tensor:
+    """The winners of a race between exponential clocks, which is also how PyTorch draws one sample."""
+    if replacement and count > 1:
+        return torch.cat([multinomial(weights, 1) for _ in range(count)], -1)
+    speeds = weights / aten.exponential(torch.empty_like(weights))
+    return speeds.argmax(-1, keepdim=True) if count == 1 else speeds.topk(count).indices
+
+
+@_decomposes(aten.take.default)
+def take(x: Tensor, index: Tensor) -> Tensor:
+    return aten.index(x.reshape(-1), [index.reshape(-1)]).reshape(index.shape)
+
+
+@_decomposes(aten.put.default)
+def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    return x.reshape(-1).index_put((index.reshape(-1),), source.reshape(-1), accumulate).reshape(x.shape)
+
+
+@_decomposes(aten.index_reduce.default)
+def index_reduce(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    rows, source = (torch.atleast_1d(y).movedim(dim, -1) for y in (x, source))
+    reduced = rows.scatter_reduce(-1, index.long().expand_as(source), source, reduce, include_self=include_self)
+    return reduced.movedim(-1, dim).reshape(x.shape)
+
+
+@_decomposes(aten.polar.default)
+def polar(radius: Tensor, angle: Tensor) -> Tensor:
+    return torch.complex(radius * angle.cos(), radius * angle.sin())
+
+
+@_decomposes(aten._trilinear.default)
+def trilinear(*arguments: Any) -> Tensor:
+    """Three tensors, the dimensions that each lacks, and those that their product is summed over."""
+    factors, lacking, summed = list(arguments[:3]), arguments[3:6], arguments[6]
+    rank = factors[0].dim() + len(lacking[0])
+    kept = [[d for d in range(rank) if d not in dims] for dims in (*lacking, summed)]
+    return torch.einsum(*(part for pair in zip(factors, kept) for part in pair), kept[3])
+
+
 @_decomposes(aten.addbmm.default)
 def addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)

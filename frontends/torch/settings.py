@@ -29,6 +29,8 @@ class Settings:
             if name not in _SWITCHES and name.removeprefix(_PREFIX) not in names:
                 raise InputError(f"unknown option '{name}'", remedy=choices(name, [*names, *_SWITCHES]))
         composites, fusion, compare_weights = (_switch(name, given.get(name, True)) for name in _SWITCHES)
+        if not (composites and fusion):  # else the compiler would find the layers again in their parts
+            explicit["enable_layer_fusion"] = False
         return cls(Options.resolve(explicit), composites, compare_weights)
 
 

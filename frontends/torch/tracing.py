@@ -21,6 +21,7 @@ from ttc.runtime.errors import TtcError
 aten = torch.ops.aten
 
 _FRAME = re.compile(r'File "(.+?)", line (\d+)')
+_MAX_DEPTH = 24  # decompositions that nest deeper go round in a circle
 _LIBRARIES = ("site-packages", "dist-packages")
 _REMEDY = "Write it with other ops, or move it to a function under @torch.compiler.disable, which runs on the CPU."
 _CHECKS = ("_assert", "_functional_assert", "sym_constrain_range", "_linalg_check_errors")
@@ -71,7 +72,7 @@ class _Tracer(TorchDispatchMode):
         super().__init__()
         self.trace, self._origin = Trace(), Origin("")
         self._fakes = fake_tensor.FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False)
-        self._taking_apart: list[Any] = []
+        self._depth = 0
         self._constants = WeakIdKeyDictionary()
 
     def input(self, like: torch.Tensor) -> torch.Tensor:
@@ -171,14 +172,14 @@ class _Tracer(TorchDispatchMode):
 
     def _take_apart(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         decomposition = decomposition_for(op)
-        if not decomposition or op in self._taking_apart:
+        if not decomposition or self._depth > _MAX_DEPTH:
             if op.namespace == "aten":
                 op(*args, **kwargs)  # tells whether the values are the obstacle
             raise self._unsupported(op)
-        self._taking_apart.append(op)
+        self._depth += 1
         with self:
-            parts = decomposition(*args, **kwargs)
-        self._taking_apart.pop()
+            parts = decomposition(*(list(x) if isinstance(x, list) else x for x in args), **kwargs)
+        self._depth -= 1
         if parts is NotImplemented:
             raise self._unsupported(op)
         if all(map(is_constant, _tensors(args, kwargs))):
