@@ -11,7 +11,6 @@ import threading
 from pathlib import Path
 
 import jax
-import numpy as np
 import profiled
 import pytest
 from browser import needs_chromium, rendered
@@ -82,7 +81,6 @@ def test_a_model_is_shown_as_written_and_as_compiled():
     assert graphs["ttnn"]["groupNodeAttributes"] == stored["groupNodeAttributes"]
     (product,) = (facts for graph in graphs.values() for facts in facts_of(graph, "stablehlo.dot_general"))
     assert product["source"].startswith(line_of(profiled.looped, 2))
-    assert any(node.get("subgraphIds") for node in graphs["input"]["nodes"])
 
 
 def test_every_stage_can_be_asked_for_or_read_from_its_dump():
@@ -112,11 +110,21 @@ def test_a_program_for_several_chips_shows_its_collectives():
     assert graph["groupNodeAttributes"][""]["target"] == "n300, one chip of 1x2"
 
 
-def test_constants_of_any_type_are_shown_in_brief():
-    table, phases = np.arange(1000, dtype=np.float32), np.array([1j, 2], np.complex64)
-    Path("constants.mlir").write_text(jax.jit(lambda x: (x + table, x * phases)).lower(1.0).as_text())
-    shown = facts_of(graphs_of("constants.mlir")["input"], "stablehlo.constant")
-    assert sorted(facts["value"] for facts in shown) == ["dense<...>", "tensor<1000xf32>"]
+def test_a_call_leads_to_its_function_and_constants_are_shown_in_brief():
+    Path("calls.mlir").write_text(f"""
+    func.func private @table() -> tensor<99xi32> {{
+      %0 = stablehlo.constant dense<{list(range(99))}> : tensor<99xi32>
+      return %0 : tensor<99xi32>
+    }}
+    func.func @main() -> (tensor<99xi32>, tensor<2xcomplex<f32>>) {{
+      %0 = call @table() : () -> tensor<99xi32>
+      %1 = stablehlo.constant dense<[(0.0, 1.0), (2.0, 0.0)]> : tensor<2xcomplex<f32>>
+      return %0, %1 : tensor<99xi32>, tensor<2xcomplex<f32>>
+    }}""")
+    entry, called = graphs_of("calls.mlir", "--stage", "input").values()
+    assert entry["nodes"][0]["subgraphIds"] == [called["id"]] == ["input @table"]
+    assert facts_of(entry, "stablehlo.constant")[0]["value"].startswith("dense<")
+    assert facts_of(called, "stablehlo.constant")[0]["value"] == "tensor<99xi32>"
 
 
 def test_a_model_that_does_not_compile_can_be_seen_as_far_as_it_does(capsys):
