@@ -4,6 +4,7 @@ Model Explorer's own server is not used: it hands any file of the user's to whoe
 network, and under Colab listens on every interface.
 """
 
+import contextlib
 import importlib.util
 import json
 import mimetypes
@@ -79,6 +80,10 @@ def _api(graphs: list[Json]) -> dict[str, Any]:
 
 class _Handler(BaseHTTPRequestHandler):
     server: Explorer
+
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError):  # a tab that is closed while it loads
+            super().handle()
 
     def do_GET(self) -> None:
         # Another name in Host means a foreign page whose name was made to resolve to this computer.
