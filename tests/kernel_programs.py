@@ -8,7 +8,22 @@ import jax.numpy as jnp
 import numpy as np
 from compare import bf16, draw, f32
 
+from ttc.runtime.kernels.ir import decode
+
 KEY = np.uint32([0xDEADBEEF, 42])
+
+
+def assert_same_bits(got, want):
+    for ours, theirs in zip(jax.tree.leaves(got), jax.tree.leaves(want), strict=True):
+        ours, theirs = np.asarray(ours), np.asarray(theirs)
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        known = theirs == theirs  # a NaN may have any payload
+        np.testing.assert_array_equal(ours == ours, known)
+        assert ours[known].tobytes() == theirs[known].tobytes()
+
+
+def kernels_of(program):
+    return [decode(op.attributes["kernel"]) for op in program._program.main.walk() if op.name == "ttnn.generic_op"]
 
 
 def example(name):
@@ -46,6 +61,20 @@ def integers(x, y, n):
     return z, (z < y) & (x != 0), abs(z).astype(jnp.float32), n
 
 
+def norm_gradient(x, gain, dy):
+    centred = x - x.mean(-1, keepdims=True)
+    scale = jax.lax.rsqrt((centred * centred).mean(-1, keepdims=True) + 1e-5)
+    g = dy * gain
+    along = (g * centred).mean(-1, keepdims=True) * scale * scale
+    return (g - g.mean(-1, keepdims=True) - centred * along) * scale, centred * dy
+
+
+def picked(x, labels, weight):
+    shifted = x - x.max(-1, keepdims=True)
+    hits = jnp.arange(x.shape[-1]) == labels
+    return jnp.where(hits, shifted, 0).sum(-1, keepdims=True) * weight, jnp.where(hits, weight, jnp.exp(shifted))
+
+
 _STATE = f32(40, 70), f32(40, 70, seed=1), f32(40, 70, seed=2) ** 2, f32(40, 70, seed=3)
 FUSED = {
     "float chain": (lambda x, y: jnp.exp(-abs(x)) * y / (1 + y * y) - jnp.maximum(x, 0.5), *f32(2, 2, 33, 65)),
@@ -59,6 +88,12 @@ FUSED = {
     "integers": (integers, draw("int32", 40, 40), draw("int32", 40, 40, seed=1), np.int32(-5)),
     "scalars": (lambda a, b: (a * b + 1, (a - b) * (a * b)), np.float32(3), np.float32(0.7)),
     "many tiles": (lambda x, y: (x + y) * (x - y), f32(600, 600), f32(600, 600, seed=1)),
+}
+ROWS = {
+    "norm gradient": (norm_gradient, f32(2, 32, 64), f32(64), f32(2, 32, 64, seed=1)),
+    "bfloat16 norm gradient": (norm_gradient, bf16(2, 5, 70), bf16(70), bf16(2, 5, 70, seed=1)),
+    "picked": (picked, f32(40, 50), draw("int32", 40, 1, low=0, high=49), np.float32(0.3)),
+    "one row": (lambda x: (x * x + 1).sum(-1, keepdims=True), f32(1, 100)),
 }
 WRITTEN = {
     "vector add": (example("vector_add")["add"], f32(100, 130), f32(100, 130, seed=1)),

@@ -91,7 +91,7 @@ class LogSoftmax(TensorOp, name="ttnn.moreh_logsoftmax"):
 
 
 class Norm(TensorOp):
-    """Over the last dimension; `weight` and `bias` are [1, width]."""
+    """Over the last dimension; `weight` and `bias` are [1, width] or [width]."""
 
     input_tensor: Tensor
     epsilon: float
@@ -101,7 +101,9 @@ class Norm(TensorOp):
 
     def infer(self) -> TensorSpec:
         row = (1, self.input_tensor.shape[-1])
-        self.require(all(operand.shape == row for operand in self.operands[1:]), f"needs a weight and bias of {row}")
+        self.require(
+            all(operand.shape in (row, row[1:]) for operand in self.operands[1:]), f"needs a weight and bias of {row}"
+        )
         return like(self.input_tensor)
 
 

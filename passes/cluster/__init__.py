@@ -10,7 +10,8 @@ from ttc.dialects.kit import Block, Function, Op, TensorOp, sort_by_use
 from ttc.dialects.kit.rewrite import erase_with_operands
 from ttc.dialects.ttkernel import KernelDefinition
 from ttc.passes.cluster.calls import is_plain_view, reduces_rows
-from ttc.passes.cluster.formula import Formula, Ramps
+from ttc.passes.cluster.constants import Ramps
+from ttc.passes.cluster.formula import Formula
 from ttc.passes.cluster.generate import generate
 from ttc.passes.cluster.groups import find_groups, find_row_groups, segments
 from ttc.passes.cluster.rows import generate_rows
@@ -20,6 +21,7 @@ from ttc.passes.placement.ownership import is_update
 from ttc.runtime.hardware import costs
 from ttc.runtime.hardware.costs.constants import HOST_CALL_NS
 from ttc.runtime.kernels.ir import Kernel
+from ttc.runtime.program import Note
 
 __all__ = ["cluster_elementwise"]
 
@@ -82,6 +84,7 @@ class _Fuser:
         if kernel not in self._verdicts:
             self._verdicts[kernel] = self._kernel_price(formula, kernel) < self._price_apart(group, movable)
         if self._verdicts[kernel]:
+            self._context.notes.append(Note("fused", "rowwise kernel", next(filter(reduces_rows, group)).source))
             _replace(formula, kernel)
         return self._verdicts[kernel]
 

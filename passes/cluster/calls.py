@@ -101,18 +101,19 @@ class Terms:
     def constant(self, value: float, dtype: str) -> int:
         return self.add("bits", (), bits_of(value, dtype))
 
-    def call(self, op: Any, operands: list[int]) -> int:
-        """A bfloat16 result is rounded, just as if it had been stored."""
+    def call(self, op: Any, operands: list[int], *, is_rounded: bool = True) -> int:
+        """A bfloat16 result is rounded, just as if it had been stored. A cast always is."""
         if isinstance(op, ttnn.Reduction):
             return self._reduction(op, operands[0])
         if isinstance(op, ttnn.Typecast):
             return self._cast(op, operands[0])
         for name in getattr(op, "input_tensor_a_activations", None) or ():
-            operands[0] = self._rounded(self._activation(name, operands[0], op.dtype), op.dtype)
+            operands[0] = self.rounded(self._activation(name, operands[0], op.dtype), op.dtype)
         value = self._unrounded(op, operands)
         for name in getattr(op, "activations", None) or ():
             value = self._activation(name, value, op.dtype)
-        return value if isinstance(op, _EXACT) or op.name in _TESTS else self._rounded(value, op.dtype)
+        is_exact = isinstance(op, _EXACT) or op.name in _TESTS
+        return self.rounded(value, op.dtype) if is_rounded and not is_exact else value
 
     def _reduction(self, op: ttnn.Reduction, value: int) -> int:
         if isinstance(op, ttnn.Max):
@@ -120,9 +121,15 @@ class Terms:
         total = self.add("row_sum", [value])
         if isinstance(op, ttnn.Mean):
             total = self.add("div_binary_tile", [total, self.constant(op.input_tensor.shape[-1], "float32")])
-        return self._rounded(total, op.dtype)
+        return total
 
-    def _rounded(self, value: int, dtype: str) -> int:
+    def is_negative(self, value: int, dtype: str) -> int:
+        """Of an integer, as 0 and 1 in `dtype`."""
+        sign = self.add("binary_logical_right_shift_tile", [value, self.constant(31, "int32")])
+        negated = self.add("sub_int_tile", [self.constant(0, "int32"), sign])
+        return self.add("bitwise_and_binary_tile", [negated, self.constant(1, dtype)])
+
+    def rounded(self, value: int, dtype: str) -> int:
         return self.add("round_bf16_tile", [value]) if dtype == "bfloat16" else value
 
     def _activation(self, name: str, value: int, dtype: str) -> int:
@@ -136,7 +143,7 @@ class Terms:
             return value
         if op.dtype == "int32":
             return self.add("typecast_to_int32_tile", [value])
-        return self._rounded(self.add("typecast_to_fp32_tile", [value]) if source == "int32" else value, op.dtype)
+        return self.rounded(self.add("typecast_to_fp32_tile", [value]) if source == "int32" else value, op.dtype)
 
     def _unrounded(self, op: Any, operands: list[int]) -> int:
         table, x = ON_INTEGERS if op.dtype == "int32" else ON_FLOATS, operands[0]

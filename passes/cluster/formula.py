@@ -8,42 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ttc.dialects import ttcore, ttir, ttnn
+from ttc.dialects import ttnn
 from ttc.dialects.kit import Op, Tensor, TensorOp
 from ttc.passes.cluster.calls import Terms, is_plain, is_plain_view
-from ttc.passes.prepare.hoisting import evaluate
+from ttc.passes.cluster.constants import Ramps
 from ttc.runtime.hardware.targets import TILE
 from ttc.runtime.hardware.tensors import Shape
 from ttc.runtime.kernels.ir import KernelTensor, as_matrices, strides
 from ttc.runtime.kernels.streams import Stream
-
-
-class Ramps:
-    """Finds the constants that grow evenly along each dimension, such as the counters of random bits."""
-
-    def __init__(self) -> None:
-        self._known: dict[tuple[str, Shape], tuple[int, Shape] | None] = {}
-
-    def find(self, tensor: Tensor, shape: Shape) -> tuple[int, Shape] | None:
-        """The first value and the steps of the tensor, seen in `shape`."""
-        if not isinstance(tensor, ttcore.LoadCached) or tensor.inputs or tensor.dtype != "int32":
-            return None
-        if (tensor.key, shape) not in self._known:
-            (block,) = tensor.prepare
-            counts = any(isinstance(op, ttir.Arange) for op in block) and block.results[0].dtype in ("int32", "uint32")
-            values = evaluate(block.results[0]) if counts else None
-            self._known[tensor.key, shape] = None if values is None else _ramp(values.astype(np.int32).reshape(shape))
-        return self._known[tensor.key, shape]
-
-
-def _ramp(values: np.ndarray) -> tuple[int, Shape] | None:
-    steps = []
-    for axis in range(values.ndim):
-        differences = np.diff(values, axis=axis)
-        steps.append(int(differences.flat[0]) if differences.size else 0)
-        if (differences != steps[-1]).any():
-            return None
-    return int(values.flat[0]), tuple(steps)
 
 
 class Formula:
@@ -58,10 +30,16 @@ class Formula:
         self._values: dict[Any, int] = {}
         self.inputs: dict[Tensor, int] = {}
         self.replaced: dict[Op, None] = dict.fromkeys(group)
+        self._group = set(group)
+        needed = [op for op in group if self._outside_users(op)]
+        # A sum in another order has other bits anyway, so such a kernel stays in float32 until it gives a result.
+        keeps_bits = not any(isinstance(op, ttnn.Sum | ttnn.Mean) for op in group)
         for op in group:
             given = [getattr(op, name) for name in op.fields if op.fields[name].kind == "operand"]
-            self._values[op] = self._terms.call(op, [self._operand(each, op) for each in given])
-        needed = [op for op in group if self._outside_users(op)]
+            operands = [self._operand(each, op) for each in given]
+            self._values[op] = self._terms.call(op, operands, is_rounded=keeps_bits)
+            if not keeps_bits and op in needed:
+                self._values[op] = self._terms.rounded(self._values[op], op.dtype)
         self.results = [self._last_view(op) for op in needed]
         outputs = tuple(self._values[op] for op in needed)
         self.stream = Stream(shape, tuple(self._terms.numbers), outputs)
@@ -70,7 +48,7 @@ class Formula:
         )
 
     def _outside_users(self, tensor: Tensor) -> list[Any]:
-        users: list[Any] = [user for user in tensor.users if user not in self._values]
+        users: list[Any] = [user for user in tensor.users if user not in self._group]
         return [user for user in users if not self._is_view(user) or self._outside_users(user)]
 
     def _last_view(self, op: TensorOp) -> TensorOp:
@@ -108,7 +86,8 @@ class Formula:
             view, start = source.input_tensor.shape, source.slice_start
             source = self._beneath_views(source.input_tensor)
         elif ramp := self._ramps.find(source, view):
-            return self._terms.add("iota", (), shape, ramp[:1], ramp[1])
+            positions = self._terms.add("iota", (), shape, (ramp.start,), ramp.steps)
+            return self._terms.is_negative(positions, source.dtype) if ramp.is_mask else positions
         number = self.inputs.setdefault(source, len(self.inputs))
         view, start = _with_rank(view, len(shape)), _with_rank(start, len(shape), 0)
         return self._terms.add("tensor", (), number, shape, view, start, extent)

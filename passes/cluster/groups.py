@@ -63,7 +63,14 @@ def _connected(ops: Sequence[Op], kinds: Mapping[Op, Any]) -> list[list[TensorOp
     if not kinds:
         return []
     inside = set(ops)
-    users = {op: [user for result in op.results for user in result.users if user in inside] for op in ops}
+    views = {op for op in ops if op not in kinds and is_plain_view(op)}  # a kernel reads through them
+
+    def users_of(op: Op) -> list[Op]:
+        direct = [user for result in op.results for user in result.users if user in inside]
+        return [each for user in direct for each in (users_of(user) if user in views else [user])]
+
+    ops = [op for op in ops if op not in views]
+    users = {op: users_of(op) for op in ops}
     # First each call as late as it can be, beside its users; then each such group as early as it can be.
     late = _merge(reversed(ops), users.__getitem__, kinds)
     sources: dict[Op, list[Op]] = {leader: [] for leader in reversed(late.values())}

@@ -6,6 +6,7 @@ from ttc.dialects import ttir
 from ttc.dialects.kit import Function, Op, rewrite
 from ttc.passes.context import PassContext
 from ttc.passes.fuse import (
+    activation_gradients,
     activations,
     attention,
     barriers,
@@ -40,14 +41,15 @@ def fuse_layers(function: Function, context: PassContext) -> None:
     layers = *activations.PATTERNS, *softmax.PATTERNS, *norms.PATTERNS, *attending, *decoding.PATTERNS, *linear.PATTERNS
     block = function.block
     tables = {op.weight.shape for op in block.walk() if isinstance(op, ttir.Embedding)}
-    indexing = *labels.PATTERNS, functools.partial(labels.fuse_embedding_gradient, tables), stacks.choose_layer
+    embedding = functools.partial(labels.fuse_embedding_gradient, tables)
+    gradients = *labels.PATTERNS, embedding, activation_gradients.fuse_gelu_gradient, stacks.choose_layer
     residuals.keep_relu_results(block)
-    rewrite(block, (*NORMAL_FORM, *barriers.PATTERNS, precision.fuse_casts, *layers, *indexing))
+    rewrite(block, (*NORMAL_FORM, *barriers.PATTERNS, precision.fuse_casts, *layers, *gradients))
     tidying = (*NORMAL_FORM, attention.fuse_concatenate_heads, *head_gradients.PATTERNS)
     changed, statics = residuals.recompute_attention(block), Statics(function, context)
-    if transposes.turn_operands(block, statics) or changed:
+    if transposes.turn_results(block, statics) or changed:
         rewrite(block, tidying)
-    if transposes.turn_results(block, statics):
+    if transposes.turn_operands(block, statics):
         rewrite(block, tidying)
 
 

@@ -10,12 +10,12 @@ from ttc.passes.fuse.formulas import Polynomial, nearby
 from ttc.runtime.dtypes import NATIVE_FLOATS
 
 Terms = Mapping[tuple[int, ...], float]
-_SLOPE = math.sqrt(2 / math.pi)
-_DIGITS = 1e-4  # people type these constants to five digits or more
+SLOPE, CUBIC = math.sqrt(2 / math.pi), 0.044715  # of the tanh form
+DIGITS = 1e-4  # people type these constants to five digits or more
 # For each inner function f: the activation, f's argument in x, and the result in x and f.
 _FORMULAS: dict[type, tuple[type[ttir.Unary], Terms, Terms]] = {
     ttir.Sigmoid: (ttir.Silu, {(1,): 1}, {(1, 1): 1}),
-    ttir.Tanh: (ttir.GeluTanh, {(1,): _SLOPE, (3,): _SLOPE * 0.044715}, {(1, 0): 0.5, (1, 1): 0.5}),
+    ttir.Tanh: (ttir.GeluTanh, {(1,): SLOPE, (3,): SLOPE * CUBIC}, {(1, 0): 0.5, (1, 1): 0.5}),
     ttir.Erf: (ttir.Gelu, {(1,): math.sqrt(0.5)}, {(1, 0): 0.5, (1, 1): 0.5}),
     ttir.Erfc: (ttir.Gelu, {(1,): -math.sqrt(0.5)}, {(1, 1): 0.5}),
 }
@@ -37,7 +37,7 @@ def fuse_activation(op: ttir.Multiply | ttir.Div | ttir.Add) -> Tensor | None:
         activation, argument, result = _FORMULAS[type(inner)]
         for x in nearby(inner.input, Tensor, 4):
             found = Polynomial.of(inner.input, x) if x.shape == op.shape else None
-            whole = Polynomial.of(op, x, inner) if found and found.equals(argument, _DIGITS, 2) else None
+            whole = Polynomial.of(op, x, inner) if found and found.equals(argument, DIGITS, 2) else None
             if whole and whole.equals(result):
                 return activation(build.cast(x, op.dtype))
     return None

@@ -49,23 +49,23 @@ class Polynomial:
     is_coarse: bool  # some constant was rounded to bfloat16
 
     @staticmethod
-    def of(root: Tensor, *variables: Tensor) -> Polynomial | None:
+    def of(root: Tensor, *variables: Tensor, depth: int = MAX_DEPTH) -> Polynomial | None:
         """`root` multiplied out, if it is made of numbers and these variables alone."""
         rounded = []
 
-        def expand(x: Tensor, depth: int) -> Terms | None:
+        def expand(x: Tensor, steps_left: int) -> Terms | None:
             x = uncast(x)
             if x in variables:
                 return {tuple(int(x is variable) for variable in variables): 1.0}
             if isinstance(x, ttir.Full):
                 rounded.append(x.dtype == "bfloat16")
                 return {(0,) * len(variables): x.fill_value}
-            if depth == MAX_DEPTH or not isinstance(x, _ARITHMETIC):
+            if not steps_left or not isinstance(x, _ARITHMETIC):
                 return None
-            operands = [terms for operand in x.operands if (terms := expand(operand, depth + 1)) is not None]
+            operands = [terms for operand in x.operands if (terms := expand(operand, steps_left - 1)) is not None]
             return _apply(x, *operands) if len(operands) == len(x.operands) else None
 
-        terms = expand(root, 0)
+        terms = expand(root, depth)
         return None if terms is None else Polynomial({k: c for k, c in terms.items() if c}, any(rounded))
 
     def equals(self, terms: Mapping[tuple[int, ...], float], tolerance: float = 1e-6, roundings: int = 1) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ttc.dialects import ttir
-from ttc.dialects.kit import Block, Op, Tensor
+from ttc.dialects.kit import Block, Op, Return, Tensor, TensorOp
 from ttc.dialects.kit.cloning import copy_ops
 from ttc.dialects.kit.rewrite import erase_with_operands, is_dead
 from ttc.dialects.ttir import build
@@ -25,7 +25,7 @@ def keep_relu_results(block: Block) -> None:
             op.swap_operand(op.lhs, results[op.lhs, op.block])
 
 
-def _steps_from_scores(x: Tensor, block: Block, most: int = MAX_STEPS) -> list[Op] | None:
+def _steps_from_scores(x: Tensor, block: Block, most: int = MAX_STEPS) -> list[TensorOp] | None:
     """The ops from a product to `x`, in order."""
     if not isinstance(x, _STEPS | ttir.Matmul) or x.block is not block or not most:
         return None
@@ -35,11 +35,17 @@ def _steps_from_scores(x: Tensor, block: Block, most: int = MAX_STEPS) -> list[O
     return next(([*steps, x] for steps in found if steps), None)
 
 
-def _fuse_shared(op: ttir.Matmul, causal: dict[object, bool]) -> list[Op]:
+def _serve_a_gradient(steps: Sequence[TensorOp]) -> bool:
+    """Weights that are a result of the program are made in any case, so a fused op would add to the work."""
+    is_returned = any(isinstance(user, Return) for step in steps for user in step.users)
+    return any(len(step.users) > 1 for step in steps) and not is_returned
+
+
+def _fuse_shared(op: ttir.Matmul, causal: dict[object, bool]) -> list[TensorOp]:
     """Tries the fusion on a copy of the steps that nothing else uses. Gives the steps, if it succeeds."""
     for weights in op.a, op.b:
         steps = _steps_from_scores(weights, op.block) or []
-        if not any(isinstance(step, ttir.Softmax) and len(step.users) > 1 for step in steps):
+        if not any(isinstance(step, ttir.Softmax) for step in steps) or not _serve_a_gradient(steps):
             continue
         copies: dict[Tensor, Tensor] = {}
         with op.before():

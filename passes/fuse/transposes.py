@@ -39,18 +39,25 @@ def _turn_operands(op: ttir.Matmul, statics: Statics) -> ttir.Matmul:
     return op.update(**changes) if changes else op
 
 
-def _is_only_transposed(x: Tensor, product: Tensor) -> bool:
-    """Whether every use of `x`, a view of the product, goes down the product's columns."""
-    if isinstance(x, ttir.Permute):
-        view = next((view for view in View.all_of(x) if view.source is product), None)
-        return bool(view and view.runs and view.runs[-1][1] == product.shape[-1] > 1)
-    users = [user for user in x.users if isinstance(user, ttir.Reshape | ttir.Permute)]
-    return 0 < len(users) == len(x.users) and all(_is_only_transposed(user, product) for user in users)
+def _directions(x: Tensor, product: Tensor) -> set[str]:
+    """How the uses of `x`, a view of the product, go through it. A product of matrices takes it "either" way."""
+    if not isinstance(x, ttir.Permute):
+        moves = [user for user in x.users if isinstance(user, ttir.Reshape | ttir.Permute)]
+        found = {"across"} if len(moves) < len(x.users) else set()
+        return found.union(*(_directions(move, product) for move in moves))
+    view = next((view for view in View.all_of(x) if view.source is product), None)
+    direction = "down" if view and view.runs and view.runs[-1][1] == product.shape[-1] > 1 else "across"
+    users = [each for user in x.users for each in (user.users if isinstance(user, ttir.Reshape) else [user])]
+    return {
+        "either" if isinstance(user, ttir.Matmul) and user.rank == user.b.rank == 2 else direction for user in users
+    }
 
 
 def _turn_result(op: ttir.Matmul, statics: Statics) -> bool:
     """(a b)' = b' a'"""
-    if type(op) is not ttir.Matmul or op.a.rank != op.b.rank or op.b in statics or not _is_only_transposed(op, op):
+    if type(op) is not ttir.Matmul or op.a.rank != op.b.rank or _directions(op, op) - {"either"} != {"down"}:
+        return False
+    if op.b in statics and _keeps_rows(_farthest_permutation(op.a)):  # a weight, unless this is a gradient's product
         return False
     with op.before():
         op.replace(build.swap_last(ttir.Matmul(op.b, op.a, op.dtype, not op.transpose_b, not op.transpose_a)))

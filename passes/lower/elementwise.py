@@ -30,7 +30,7 @@ def _same_name(family: type) -> list[Any]:
 def _device_shapes(forms: Forms, op: ttir.Elementwise) -> list[Shape]:
     """The shape in which to take each operand: one that an operand already has, where the others can follow."""
     present = [current.shape for x in op.operands if x.size == op.size and (current := forms.current(x))]
-    for shape in sorted(present, key=lambda shape: (padded_size(shape), -len(shape))):
+    for shape in () if op in forms.updates else sorted(present, key=lambda shape: (padded_size(shape), -len(shape))):
         if padded_size(shape) <= 2 * padded_size(op.shape):
             shapes = [_following(x.shape, op.shape, shape) for x in op.operands]
             if None not in shapes and len(shape) <= MAX_BROADCAST_RANK:

@@ -16,6 +16,7 @@ from ttc.dialects.kit import Function, Op, Tensor
 from ttc.dialects.kit.cloning import copy_blocks
 from ttc.dialects.ttir import build
 from ttc.passes.context import PassContext
+from ttc.passes.lower.updates import find_updates
 from ttc.passes.prepare import Statics, hoist
 from ttc.runtime import dtypes
 from ttc.runtime.hardware.targets import TILE
@@ -50,6 +51,7 @@ class Forms:
         self.context = context
         self.stand_ins: dict[Tensor, Tensor] = {argument: argument for argument in function.block.arguments}
         self._main, self._statics = function.block, Statics(function, context)
+        self.updates = find_updates(function.block)
         self._loads: dict[tuple[Tensor, TensorSpec], Tensor] = {}
         self._fills: dict[tuple[str, Shape, str], Tensor] = {}
         self._last_load: Op | None = None

@@ -6,9 +6,11 @@ from ttc.passes.lower.forms import Forms, convert, lowers, number_for, padded_si
 from ttc.runtime import dtypes
 from ttc.runtime.errors import DeviceError
 from ttc.runtime.hardware import rules
-from ttc.runtime.hardware.tensors import Shape
+from ttc.runtime.hardware.targets import TILE
+from ttc.runtime.hardware.tensors import Shape, ceil_div
 
 MAX_EMBEDDING_WIDTH = 16384  # ttnn.embedding buffers whole rows in L1
+MIN_POSITIONS_A_COPY = 512  # fewer do not pay for copying the table
 
 
 def _as_is(forms: Forms, x: Tensor) -> Tensor:
@@ -120,11 +122,21 @@ def gather(forms: Forms, op: ttir.Gather) -> Tensor:
     return _gather(table, op.dim + lifted, forms.tiled(op.index, (1,) * lifted + op.index.shape, "uint32"))
 
 
+def _copies_of_table(count: int, rows: int, width: int, cores: int) -> int:
+    """A gather has work for one core in each 32 columns. So copies of a small table share out many positions."""
+    most = min(cores // ceil_div(width, TILE), count // max(rows, MIN_POSITIONS_A_COPY))
+    return next((copies for copies in range(most, 1, -1) if count % (copies * TILE) == 0), 1)
+
+
 @lowers(ttir.Embedding)
 def embedding(forms: Forms, op: ttir.Embedding) -> Tensor:
     if forms.format_of(op.weight) == "bfloat16" and op.weight.shape[1] <= MAX_EMBEDDING_WIDTH:
         positions = forms.row_major(op.input, (1, op.input.size), "uint32")
         return ttnn.Embedding(positions, forms.row_major(op.weight, op.weight.shape))
+    rows, width = op.weight.shape
+    if (copies := _copies_of_table(op.input.size, rows, width, forms.context.chip.cores)) > 1:
+        tables = repeat_to(forms.tiled(op.weight, (1, rows, width), forms.format_of(op.weight)), (copies, rows, width))
+        return _gather(tables, 1, forms.tiled(op.input, (copies, op.input.size // copies, 1), "uint32"))
     return _gather(_as_is(forms, op.weight), 0, forms.tiled(op.input, (op.input.size, 1), "uint32"))
 
 

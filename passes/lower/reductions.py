@@ -34,7 +34,12 @@ def _along(forms: Forms, x: Tensor, dimensions: tuple[int, ...]) -> tuple[Tensor
 
 @lowers(*_REDUCTIONS)
 def reduction(forms: Forms, op: ttir.Reduction) -> Tensor:
-    x, dimensions = _along(forms, op.input, op.dim_arg)
+    current = forms.current(op.input)
+    if op.size == 1 and current and 2 <= current.rank <= MAX_ROWS_RANK and current.size > 1:  # all of it, as it lies
+        x = forms.tiled(op.input, current.shape, forms.format_of(op.input))
+        dimensions = tuple(d for d, size in enumerate(x.shape) if size > 1)
+    else:
+        x, dimensions = _along(forms, op.input, op.dim_arg)
     return _REDUCTIONS[type(op)](
         x, dimensions, True, compute_config(forms.context) if dtypes.is_float(x.dtype) else None
     )
@@ -70,7 +75,9 @@ def softmax(forms: Forms, op: ttir.Softmax | ttir.LogSoftmax) -> Tensor:
 
 
 def _row(forms: Forms, vector: Tensor | None) -> Tensor | None:
-    return vector and forms.tiled(vector, (1, vector.size))
+    """An argument that is no weight is on the device as a vector, which has the tiles of a row."""
+    as_it_is = vector and forms.is_argument(vector) and not forms.is_weight(vector) and not vector.producer
+    return vector and forms.tiled(vector, vector.shape if as_it_is else (1, vector.size))
 
 
 @lowers(ttir.LayerNorm, ttir.RmsNorm)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tile_op_cases
 from compare import assert_same, bf16, draw, f32
-from kernel_programs import FUSED, KEY
+from kernel_programs import FUSED, KEY, assert_same_bits, kernels_of
 from real_ttnn import needs_ttnn, replay
 
 import ttc
@@ -18,21 +18,7 @@ from ttc.runtime.devices import open_device
 from ttc.runtime.devices.sim import kernel_streams
 from ttc.runtime.devices.sim.kernel_threads import POISON
 from ttc.runtime.hardware.targets import TARGETS
-from ttc.runtime.kernels.ir import decode
 from ttc.runtime.kernels.streams import stream_of
-
-
-def assert_same_bits(got, want):
-    for ours, theirs in zip(jax.tree.leaves(got), jax.tree.leaves(want), strict=True):
-        ours, theirs = np.asarray(ours), np.asarray(theirs)
-        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
-        known = theirs == theirs  # a NaN may have any payload
-        np.testing.assert_array_equal(ours == ours, known)
-        assert ours[known].tobytes() == theirs[known].tobytes()
-
-
-def kernels_of(program):
-    return [decode(op.attributes["kernel"]) for op in program._program.main.walk() if op.name == "ttnn.generic_op"]
 
 
 @pytest.fixture

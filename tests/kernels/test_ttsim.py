@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import tile_op_cases
-from kernel_programs import FUSED, WRITTEN
+from kernel_programs import FUSED, ROWS, WRITTEN
 
 from ttc.runtime.devices.ttnn.mock import script_environment
 from ttc.runtime.devices.ttnn.mock_process import without_ttnn_settings
@@ -19,7 +19,9 @@ pytestmark = pytest.mark.skipif(
 )
 
 # SFPI 7.87 compiles these library functions to a comparison with a constant register, which ttsim 1.10 does not model.
-NOT_MODELLED = {f"{name}_tile" for name in ("expm1", "log", "log1p", "sigmoid", "silu", "gelu", "erf", "power_binary")}
+NOT_MODELLED = {
+    f"{name}_tile" for name in ("expm1", "log", "log1p", "sigmoid", "silu", "gelu", "erf", "erfc", "power_binary")
+}
 USING_THEM = ("lstm", "adamw with a count")
 
 
@@ -51,6 +53,14 @@ def test_random_chains_keep_within_the_vector_registers(tmp_path):
 
 def test_generated_kernels_agree(tmp_path):
     run(tmp_path, "programs", *(name for name in FUSED if name not in USING_THEM))
+
+
+def test_kernels_along_rows_agree(tmp_path):
+    run(tmp_path, "programs", *ROWS)
+
+
+def test_kernels_write_over_their_inputs(tmp_path):
+    run(tmp_path, "in_place")
 
 
 def test_the_examples_agree(tmp_path):

@@ -18,7 +18,7 @@ from ttc.runtime.kernels.streams import Stream, Term
 from ttc.runtime.program import Value
 
 # The matrix unit loses more than our simulator models, in ttnn.matmul just the same. A bfloat16 may be one step off.
-TOLERANCES = {"matmul": 3e-3, "bfloat16 matmul": 2**-7, "bfloat16 softmax": 2**-7}
+TOLERANCES = {"matmul": 3e-3, "bfloat16 matmul": 2**-7, "bfloat16 softmax": 2**-7, "bfloat16 norm gradient": 2**-7}
 # These are the library's own, and give what its calls do for NaN and for huge angles: not NumPy's results.
 ODD_AT_THE_EDGES = ("recip_tile", "sin_tile", "cos_tile")
 
@@ -56,7 +56,7 @@ def chains(*seeds):
 
 def compiles(target):
     """On ttnn's mock cluster with the real compiler, which builds each kernel and runs none."""
-    from kernel_programs import FUSED, WRITTEN
+    from kernel_programs import FUSED, ROWS, WRITTEN
 
     import ttc
 
@@ -68,19 +68,19 @@ def compiles(target):
         kernel = tile_op_cases.longest(name)
         tile_op_cases.run(device, kernel, [np.zeros(shape, "float32") for shape, _ in kernel.inputs])
         print("compiles: the longest chain of", name, flush=True)
-    for name, (function, *arguments) in (FUSED | WRITTEN).items():
+    for name, (function, *arguments) in (FUSED | ROWS | WRITTEN).items():
         program = ttc.compile(function, *arguments, target=target)._program
         Executable(program, device)([Buffer.from_host(np.asarray(array)) for array in arguments])
         print("compiles:", name, flush=True)
 
 
 def programs(*names):
-    from kernel_programs import FUSED, WRITTEN
+    from kernel_programs import FUSED, ROWS, WRITTEN
 
     import ttc
 
     for name in names:
-        function, *arguments = (FUSED | WRITTEN)[name]
+        function, *arguments = (FUSED | ROWS | WRITTEN)[name]
         program = ttc.compile(function, *arguments, target="p150")._program
         assert any(op.name == "ttnn.generic_op" for op in program.main.walk())
         executables, kept = [Executable(program, device) for device in devices()], []
@@ -88,6 +88,25 @@ def programs(*names):
             kept.append([run([Buffer.from_host(np.asarray(array)) for array in arrays]) for run in executables])
             for real, ours in zip(*kept[-1]):
                 compare(name, real.numpy(), ours.numpy())
+
+
+def in_place():
+    """Donated tensors are overwritten, by a kernel of either kind, and vectors serve as biases."""
+    import jax
+    from compare import f32
+
+    import ttc
+
+    def step(p, m, x, g, bias):
+        m = 0.9 * m + g
+        return p - 0.1 * m, m, (x - x.sum(-1, keepdims=True)) * x, jax.numpy.eye(70, 40) @ p + bias, bias * 2 + 1
+
+    arrays = [*f32(4, 40, 70).round(), f32(70).round()]
+    program = ttc.compile(jax.jit(step, donate_argnums=(0, 1, 2)).lower(*arrays).as_text(), target="p150")._program
+    assert sum(at >= 0 for op in program.main.walk() for at in op.attributes.get("overwrites", ())) == 3
+    results = [Executable(program, device)([*map(Buffer.from_host, arrays)], (0, 1, 2)) for device in devices()]
+    for real, ours in zip(*results):
+        compare("in place", real.numpy(), ours.numpy())
 
 
 def memories():

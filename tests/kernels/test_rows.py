@@ -1,0 +1,87 @@
+"""Kernels with reductions along rows: right on both of the simulator's paths, however they hold their inputs."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from compare import assert_same, f32
+from kernel_programs import ROWS, assert_same_bits, kernels_of
+from real_ttnn import needs_ttnn, replay
+
+import ttc
+from ttc.passes.cluster import rows
+from ttc.runtime.devices.sim import kernel_streams
+from ttc.runtime.kernels.streams import stream_of
+
+WAYS = {"held": {}, "read again": {"L1_SHARE": 0}, "sparing": {"_THRIFTS": rows._THRIFTS[-1:]}}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("name", ROWS)
+def test_one_kernel_with_the_same_bits_on_both_paths(name, way, monkeypatch):
+    for setting, value in WAYS[way].items():
+        monkeypatch.setattr(rows, setting, value)
+    function, *arguments = ROWS[name]
+    program = ttc.compile(function, *arguments)
+    (kernel,) = kernels_of(program)
+    assert kernel.name == "rowwise" and stream_of(kernel) and sum(program.report()["ops"].values()) == 1
+    at_once = program(*arguments)
+    assert_same(at_once, jax.jit(function)(*arguments), 5e-2 if "bfloat16" in name else 1e-5)
+    monkeypatch.setattr(kernel_streams, "BLOCK_ELEMENTS", 300)
+    assert_same_bits(program(*arguments), at_once)
+    monkeypatch.setenv("TTC_KERNEL_THREADS", "1")
+    assert_same_bits(ttc.compile(function, *arguments)(*arguments), at_once)
+
+
+def centred(x):
+    return (x - x.max(-1, keepdims=True)) * x.sum(-1, keepdims=True)
+
+
+def test_what_is_not_finite_stays_in_its_row():
+    x = f32(5, 40)
+    x[0, 3], x[1, 39], x[2] = np.nan, np.inf, -np.inf
+    program = ttc.compile(centred, x)
+    assert kernels_of(program)[0].name == "rowwise"
+    assert_same(program(x), centred(x), 1e-5)
+
+
+def test_a_core_with_several_rows(monkeypatch):
+    x = f32(70 * 32, 8)
+    monkeypatch.setenv("TTC_KERNEL_THREADS", "1")
+    program = ttc.compile(centred, x)
+    assert kernels_of(program)[0].cores < 70
+    assert_same(program(x), centred(x), 1e-5)
+
+
+def test_rows_of_two_widths_share_no_kernel():
+    def function(x, y):
+        return (y * jnp.exp(x).sum(-1, keepdims=True) + 1).max(-1, keepdims=True) * x
+
+    x, y = f32(40, 8), f32(40, 50)
+    assert_same(ttc.compile(function, x, y)(x, y), function(x, y), 1e-5)
+
+
+def test_a_sum_that_takes_in_padding_has_no_formula():
+    (kernel,) = kernels_of(ttc.compile(centred, f32(5, 40)))
+
+    def unmasked(body):
+        return tuple(
+            each._replace(name="copy_dest_values", operands=each.operands[1::2])
+            if each.name == "where_int32_tile"
+            else each._replace(body=unmasked(each.body))
+            for each in body
+        )
+
+    assert stream_of(kernel) and not stream_of(
+        dataclasses.replace(kernel, threads=tuple(map(unmasked, kernel.threads)))
+    )
+
+
+@needs_ttnn
+@pytest.mark.parametrize("width", [70, 3000, 20000])
+def test_the_mock_accepts_them_within_the_planned_l1(width):
+    program = ttc.compile(centred, jax.ShapeDtypeStruct((4096, width), "float32"))
+    assert kernels_of(program)[0].name == "rowwise"
+    assert 0 < replay(program._program).peak_bytes <= program.report()["peak_l1_bytes"]
