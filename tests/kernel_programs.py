@@ -93,7 +93,7 @@ ROWS = {
     "norm gradient": (norm_gradient, f32(2, 32, 64), f32(64), f32(2, 32, 64, seed=1)),
     "bfloat16 norm gradient": (norm_gradient, bf16(2, 5, 70), bf16(70), bf16(2, 5, 70, seed=1)),
     "picked": (picked, f32(40, 50), draw("int32", 40, 1, low=0, high=49), np.float32(0.3)),
-    "one row": (lambda x: (x * x + 1).sum(-1, keepdims=True), f32(1, 100)),
+    "one row": (lambda x: (x * x + 1).sum(), f32(1, 100)),
 }
 WRITTEN = {
     "vector add": (example("vector_add")["add"], f32(100, 130), f32(100, 130, seed=1)),

@@ -57,7 +57,8 @@ class _RowGenerator(Generator):
         self._wide_inputs = {leaf: self._input_buffer(leaf, self._held_rows * self._columns or DOUBLE) for leaf in wide}
         self._narrow_inputs = {leaf: self._input_buffer(leaf, DOUBLE) for leaf in leaves if leaf not in self._wide}
         buffers = {index: self._buffer(output.dtype, DOUBLE, f"out{index}") for index, output in enumerate(outputs)}
-        self._narrow_outputs = {index: buffer for index, buffer in buffers.items() if outputs[index].shape[-1] == 1}
+        widths = [ir.as_matrices(output.shape)[-1] for output in outputs]
+        self._narrow_outputs = {index: buffer for index, buffer in buffers.items() if widths[index] == 1}
         self._wide_outputs = {index: buffer for index, buffer in buffers.items() if index not in self._narrow_outputs}
         self._reductions = self._reductions_by_pass()
 

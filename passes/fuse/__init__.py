@@ -37,16 +37,22 @@ _FUSED = (
 
 
 def fuse_layers(function: Function, context: PassContext) -> None:
-    attending = functools.partial(attention.fuse_attention, {}), attention.fuse_concatenate_heads
-    layers = *activations.PATTERNS, *softmax.PATTERNS, *norms.PATTERNS, *attending, *decoding.PATTERNS, *linear.PATTERNS
     block = function.block
+    attending = functools.partial(attention.fuse_attention, {}), attention.fuse_concatenate_heads
+    layers = (*activations.PATTERNS, *softmax.PATTERNS, *norms.PATTERNS, *attending)
+    layers = *(layers if context.layer_fusion else softmax.PATTERNS), *decoding.PATTERNS, *linear.PATTERNS
     tables = {op.weight.shape for op in block.walk() if isinstance(op, ttir.Embedding)}
     embedding = functools.partial(labels.fuse_embedding_gradient, tables)
     gradients = *labels.PATTERNS, embedding, activation_gradients.fuse_gelu_gradient, stacks.choose_layer
     residuals.keep_relu_results(block)
     rewrite(block, (*NORMAL_FORM, *barriers.PATTERNS, precision.fuse_casts, *layers, *gradients))
-    tidying = (*NORMAL_FORM, attention.fuse_concatenate_heads, *head_gradients.PATTERNS)
-    changed, statics = residuals.recompute_attention(block), Statics(function, context)
+    _turn_products(function, context, changed=context.layer_fusion and residuals.recompute_attention(block))
+
+
+def _turn_products(function: Function, context: PassContext, *, changed: bool) -> None:
+    """After the attentions, whose products must still be plain when they are matched."""
+    block, statics = function.block, Statics(function, context)
+    tidying = *NORMAL_FORM, attention.fuse_concatenate_heads, *head_gradients.PATTERNS
     if transposes.turn_results(block, statics) or changed:
         rewrite(block, tidying)
     if transposes.turn_operands(block, statics):

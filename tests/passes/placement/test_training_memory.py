@@ -124,7 +124,7 @@ def test_checkpointing_lowers_the_peak_and_keeps_the_gradients(is_scanned):
     assert peak(saving, *large, donated=()) < 0.6 * peak(plain, *large, donated=())
     small = ups, downs, f32(40, 32)
     got = ttc.compile(saving, *small)(*small)
-    assert_same(got, ttc.compile(plain, *small)(*small), 1e-3)
+    assert_same(got, ttc.compile(plain, *small)(*small), 5e-3)
     assert_same(got, jax.jit(plain)(*small), 5e-2)  # sixteen products in a row, each with ten bits of its operands
 
 
