@@ -3,9 +3,15 @@ VENV ?= .venv
 PYTHON ?= $(shell scripts/find-python 3.12 3.11 3.13 3.14)
 PYTEST_ARGS ?= -n 2
 DEMO_ARGS ?=
+ZOO_ARGS ?= small
+# Only `make torch` and `make zoo` install PyTorch, since its usual build takes gigabytes.
+TORCH ?= torch
 
 BIN := $(abspath $(VENV))/bin
 INSTALLED := $(VENV)/.installed
+DEMO_INSTALLED := $(VENV)/.demo-installed
+TORCH_INSTALLED := $(VENV)/.torch-installed
+SOURCES := pyproject.toml setup.py $(wildcard frontends/pjrt/shim/*)
 export PATH := $(BIN):$(PATH)
 
 # ttnn has no wheel past Python 3.12 and none for 3.11. Its own requirements would hold NumPy below what JAX needs.
@@ -13,20 +19,26 @@ TTNN := ttnn==0.81.1
 TTNN_REQUIREMENTS := numpy ml_dtypes loguru networkx graphviz pyyaml click pandas seaborn
 TTNN_VENV := .venv-ttnn
 TTNN_LINK := $(VENV)/.ttnn-python
+FIND_TTNN := [ ! -f $(TTNN_LINK) ] || export TTC_TTNN_PYTHON="$${TTC_TTNN_PYTHON:-$$(cat $(TTNN_LINK))}"
 
-.PHONY: test demo ttnn lint install-check docs schema benchmark
+.PHONY: test demo ttnn torch zoo lint install-check docs schema benchmark
 
 test: $(INSTALLED)
 	@[ -n "$$TTC_TTNN_PYTHON" ] || $(MAKE) --no-print-directory ttnn || \
 		{ [ "$$REQUIRE_TTNN" != 1 ] && echo "Going on without ttnn: the tests that need it will be skipped."; }
-	[ ! -f $(TTNN_LINK) ] || export TTC_TTNN_PYTHON="$${TTC_TTNN_PYTHON:-$$(cat $(TTNN_LINK))}"; \
-		"$(BIN)/python" -m pytest $(PYTEST_ARGS)
+	$(FIND_TTNN); "$(BIN)/python" -m pytest $(PYTEST_ARGS)
 
-demo: $(INSTALLED)
+demo: $(DEMO_INSTALLED)
 	"$(BIN)/python" examples/gpt2.py $(DEMO_ARGS)
 
 ttnn: $(TTNN_LINK)
 	@echo "ttnn is installed. From any other environment: export TTC_TTNN_PYTHON=$$(cat $(TTNN_LINK))"
+
+torch: $(TORCH_INSTALLED)
+	@echo "PyTorch is installed, so 'make test' now runs its tests too."
+
+zoo: $(TORCH_INSTALLED)
+	$(FIND_TTNN); "$(BIN)/ttc" zoo $(ZOO_ARGS)
 
 lint: $(INSTALLED)
 	"$(BIN)/ruff" check .
@@ -50,8 +62,17 @@ schema:
 $(VENV)/pyvenv.cfg:
 	python="$(PYTHON)" && [ -n "$$python" ] && "$$python" -m venv $(VENV)
 
-$(INSTALLED): pyproject.toml setup.py $(wildcard frontends/pjrt/shim/*) | $(VENV)/pyvenv.cfg
-	"$(BIN)/python" -m pip install --quiet --editable ".[examples,test,lint]"
+$(DEMO_INSTALLED): $(SOURCES) | $(VENV)/pyvenv.cfg
+	"$(BIN)/python" -m pip install --quiet --editable ".[examples]"
+	touch $@
+
+$(INSTALLED): $(SOURCES) | $(VENV)/pyvenv.cfg
+	"$(BIN)/python" -m pip install --quiet --editable ".[examples,train,wandb,onnx,explore,test,lint]" onnxruntime
+	touch $@ $(DEMO_INSTALLED)
+
+$(TORCH_INSTALLED): pyproject.toml | $(INSTALLED)
+	"$(BIN)/python" -m pip install --quiet "$(TORCH)"
+	"$(BIN)/python" -m pip install --quiet --editable ".[examples,train,torch,zoo]"
 	touch $@
 
 $(TTNN_LINK): | $(INSTALLED)
