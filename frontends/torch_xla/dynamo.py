@@ -10,8 +10,12 @@ from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
 from torch_xla.core.dynamo_bridge import extract_compiled_graph
 
+from ttc.frontends.torch.settings import Settings
+from ttc.frontends.torch_xla.attention import spell_out_attention
 from ttc.frontends.torch_xla.options import added_options, compiler_options
 from ttc.runtime.errors import InputError
+
+_FUSION_SWITCH = "tt_enable_torch_fx_fusion_pass"
 
 
 def compile_for_xla_tensors(
@@ -23,9 +27,14 @@ def compile_for_xla_tensors(
             f"the tt backend got tensors on torch-xla's {device} device",
             remedy='Call torch_xla.runtime.set_device_type("TT") first, or set PJRT_DEVICE=TT.',
         )
+    settings, chosen = Settings.resolve(options), compiler_options(options)
+    if settings.composites:
+        spell_out_attention(graph)
+    if str(options.get(_FUSION_SWITCH)).lower() in ("false", "0"):
+        chosen["enable_layer_fusion"] = False
 
     def compiler(aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
-        return make_boxed_func(_Graph(aten_graph, compiler_options(options)))
+        return make_boxed_func(_Graph(aten_graph, chosen))
 
     return aot_autograd(fw_compiler=compiler)(graph, example_inputs)
 

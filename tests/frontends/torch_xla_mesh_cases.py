@@ -1,0 +1,89 @@
+"""torch-xla in SPMD mode, on two chips."""
+
+import numpy as np
+import pytest
+import torch
+import torch_xla
+import torch_xla.core.xla_model as xm
+import torch_xla.distributed.spmd as xs
+import torch_xla.runtime as xr
+from torch_xla_support import close, losses, mlp, on_device, reports, small_llama  # noqa: F401  (a fixture)
+
+import ttc
+
+# ruff: noqa: F811
+xr.use_spmd()
+MESH = xs.Mesh(np.arange(2), (1, 2), ("batch", "model"))
+COLUMNS, ROWS = ("model", None), (None, "model")  # PyTorch holds a weight transposed
+
+
+def parallel(model, mesh=MESH):
+    ours = on_device(model)
+    for tensor, spec in (ours[0].weight, COLUMNS), (ours[0].bias, ("model",)), (ours[2].weight, ROWS):
+        xs.mark_sharding(tensor, mesh, spec)
+    return ours
+
+
+def collectives(report):
+    return {name: count for name, count in report["ops"].items() if "all_" in name or "scatter" in name}
+
+
+def assert_parallel(report):
+    parts = sorted((facts["shape"], facts["sharding"]["part"]) for facts in report["inputs"] if facts["shape"])
+    assert parts == [([4, 64], [4, 64]), ([32], [32]), ([32, 128], [32, 64]), ([128], [64]), ([128, 64], [64, 64])]
+    assert collectives(report) == {"ttnn.all_reduce": 1}
+
+
+@pytest.mark.parametrize("chips", [[0, 1], [1, 0]])
+@pytest.mark.parametrize("prepare", [lambda model: model, torch.compile(backend="tt")], ids=["lazy", "compiled"])
+def test_a_column_and_row_parallel_mlp_has_one_all_reduce(prepare, chips, reports):
+    model, x = mlp(), torch.randn(4, 64)
+    with torch.no_grad():
+        close(prepare(parallel(model, xs.Mesh(np.array(chips), (2,), ("model",))))(x.to("xla")), model(x))
+    assert_parallel(reports()[-1])
+
+
+def test_its_exported_text_compiles():
+    model, x = mlp(), torch.randn(4, 64)
+    program = ttc.compile(xm.get_stablehlo([parallel(model)(x.to("xla"))]), target="n300")
+    assert_parallel(program.report())
+    by_shape = {value.shape: value.detach().numpy() for value in (x, *model.parameters())}
+    close(torch.tensor(program(*(by_shape[tuple(facts["shape"])] for facts in program.report()["inputs"]))), model(x))
+
+
+def test_results_stay_split():
+    x = torch.randn(8, 64)
+    given = xs.mark_sharding(x.to("xla"), MESH, ROWS).global_tensor
+    split, whole, moved = given.exp(), given.sum(), given > 0
+    xs.mark_sharding(moved, MESH, COLUMNS)
+    torch_xla.sync()
+    for ours, blocks in (split, x.exp().chunk(2, 1)), (moved, (x > 0).chunk(2, 0)):
+        for shard, block in zip(xs.XLAShardedTensor(ours).local_shards, blocks, strict=True):
+            close(shard.data, block)
+    close(split * whole, x.exp() * x.sum())
+
+
+def test_training_follows_the_cpu_and_keeps_the_weights_split():
+    model, x, labels = mlp(), torch.randn(8, 64), torch.randint(32, (8,))
+    ours = parallel(model)
+    close(losses(ours, x.to("xla"), labels.to("xla")), losses(model, x, labels))
+    assert [shard.data.shape for shard in xs.XLAShardedTensor(ours[0].weight).local_shards] == [(64, 64)] * 2
+
+
+def test_a_compiled_llama_has_two_all_reduces_a_layer(reports):
+    model, tokens = small_llama(), torch.randint(96, (1, 16))
+    ours = on_device(model.bfloat16())
+    for name, weight in ours.model.layers.named_parameters():
+        if "proj" in name:
+            xs.mark_sharding(weight, MESH, ROWS if "o_proj" in name or "down_proj" in name else COLUMNS)
+    with torch.no_grad():
+        close(torch.compile(ours, backend="tt")(tokens.to("xla")).logits, model.float()(tokens).logits, 3e-2)
+    assert collectives(max(reports(), key=lambda report: len(report["ops"]))) == {"ttnn.all_reduce": 4}
+
+
+def test_what_is_not_supported_is_refused_by_name():
+    with pytest.raises(RuntimeError, match=r"shape \[5, 3\] cannot be split among 2"):
+        (xs.mark_sharding(torch.ones(5, 3).to("xla"), MESH, ROWS).global_tensor + 1).cpu()
+    part = xs.enable_manual_sharding(torch.ones(4, 4).to("xla"), ROWS, mesh=MESH).global_tensor
+    with pytest.raises(RuntimeError, match="is manual"):
+        xs.disable_manual_sharding(part + 1, ROWS, (4, 4), mesh=MESH).global_tensor.cpu()
