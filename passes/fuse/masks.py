@@ -27,7 +27,14 @@ class Mask:
     keep: bool = True
 
 
+def _is_rounded(x: Tensor) -> bool:
+    """Whether it is made in float32, and then cast to bfloat16 by the program itself."""
+    return x.dtype == "bfloat16" and uncast(x).dtype == "float32"
+
+
 def is_exact_in_bfloat16(x: Tensor) -> bool:
+    if _is_rounded(x):
+        return True
     x = uncast(x)
     if isinstance(x, ttir.Movement):
         return is_exact_in_bfloat16(x.input)
@@ -37,6 +44,8 @@ def is_exact_in_bfloat16(x: Tensor) -> bool:
 
 
 def _narrowed(x: Tensor) -> Tensor:
+    if _is_rounded(x) and not is_exact_in_bfloat16(uncast(x)):
+        return build.cast(build.maximum(uncast(x), LOWEST_FINITE), "bfloat16")
     x = uncast(x)
     if isinstance(x, ttir.Full):
         value = x.fill_value if math.isinf(x.fill_value) else max(x.fill_value, LOWEST_FINITE)
