@@ -70,8 +70,7 @@ class CompiledGraph:
         trace, updated, dtype_of = variant.trace, variant.results.updated, variant.widths.dtype_of
         for lookup in variant.lookups:
             lookup.check(tensors)
-        self._mirrors.next_call()
-        inputs = [self._mirrors.buffer(tensor, dtype_of(x)) for tensor, x in zip(tensors, trace.inputs)]
+        inputs = self._mirrors.buffers(tensors, [dtype_of(x) for x in trace.inputs])
         inputs += [Buffer.from_host(arrays.to_numpy(draw.sample().to(dtype_of(draw.result)))) for draw in trace.draws]
         buffers = variant.executable(inputs, donate=updated)
         for position, buffer in zip(updated, buffers):

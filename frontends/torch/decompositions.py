@@ -1,6 +1,7 @@
 """Ops that have no rule, in terms of other ops. Nearly all are PyTorch's own; those here are missing there."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch._subclasses.fake_tensor import DynamicOutputShapeException
 
 aten = torch.ops.aten
 Decomposition = Callable[..., Any]
+_SUM, _MAX = 0, 2  # modes of an embedding bag; 1 is the mean
 _OWN: dict[Any, Decomposition] = {}
 
 
@@ -157,6 +159,40 @@ def grouped_product(x: Tensor, weights: Tensor, offs: Tensor | None = None, *res
     if x.dim() != 2:
         return NotImplemented
     return functools.reduce(torch.add, (torch.where(own[:, None], x @ w, 0) for own, w in zip(chosen, weights)))
+
+
+def _bags(indices: Tensor, offsets: Tensor, count: int, padding: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Each index's bag, whether it counts, and each bag's size."""
+    bags = (torch.arange(len(indices))[:, None] >= offsets[1:count]).sum(1)
+    counts = indices != padding
+    return bags, counts, ((bags == torch.arange(count)[:, None]) & counts).sum(1)
+
+
+@_decomposes(aten._embedding_bag.default, aten._embedding_bag_forward_only.default)
+def embedding_bag(table: Tensor, indices: Tensor, offsets: Tensor, *rest: Any) -> Sequence[Tensor]:
+    _, mode, _, factors, has_end, padding = *rest, *(False, _SUM, False, None, False, -1)[len(rest) :]
+    bags, counts, sizes = _bags(indices, offsets, len(offsets) - has_end, padding)
+    rows, zeros = aten.embedding(table, indices), table.new_zeros(len(sizes), table.shape[1])
+    rows = torch.where(
+        counts[:, None], rows if factors is None else rows * factors[:, None], -math.inf if mode == _MAX else 0
+    )
+    if mode == _MAX:
+        result = torch.where(sizes[:, None] > 0, zeros.index_reduce(0, bags, rows, "amax", include_self=False), 0)
+    else:
+        result = zeros.index_add(0, bags, rows) / (1 if mode == _SUM else sizes.clamp(min=1)[:, None])
+    return result, bags, sizes, sizes
+
+
+@_decomposes(aten._embedding_bag_backward.default)
+def embedding_bag_backward(gradient: Tensor, indices: Tensor, offsets: Tensor, *rest: Any) -> Tensor:
+    count, by_frequency, mode, sparse, factors, padding = (*rest, -1)[3:9]
+    if by_frequency or sparse or mode == _MAX:
+        return NotImplemented
+    bags, _, sizes = _bags(indices, offsets, len(gradient), padding)
+    rows = (gradient / (1 if mode == _SUM else sizes.clamp(min=1)[:, None])).index_select(0, bags)
+    return aten.embedding_dense_backward(
+        rows if factors is None else rows * factors[:, None], indices, count, padding, False
+    )
 
 
 @_decomposes(aten.histc.default)

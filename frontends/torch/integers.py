@@ -21,11 +21,13 @@ _USUAL_LIMIT = 2**19  # above any token id or position, so that new values need 
 
 # Their int64 results are positions in a tensor.
 _POSITIONS = {
-    *("argmax", "argmin", "sort", "topk", "max", "min", "searchsorted"),
+    *("argmax", "argmin", "sort", "topk", "max", "min", "cummax", "cummin", "searchsorted"),
     *("max_pool2d_with_indices", "max_pool3d_with_indices", "adaptive_max_pool2d", "adaptive_max_pool3d"),
 }
 _COPIES = ("_to_copy", "convert_element_type", "clone", "alias")
-_PRODUCTS = ("mm", "bmm", "mv", "dot", "addmm", "linear", "convolution")
+_MOVES = (*_COPIES, "view", "_unsafe_view", "unsqueeze", "squeeze", "expand", "permute", "transpose", "slice", "select")
+_READS = ("embedding", "index", "_unsafe_index", "index_select", "gather")  # their other tensors are positions
+_PRODUCTS = ("mm", "bmm", "mv", "dot", "addmm", "baddbmm", "convolution")
 
 
 def _power(base: int, exponent: int) -> int:
@@ -42,7 +44,11 @@ def _terms(step: Step) -> int:
 
 def _scatter(step: Step, bounds: Sequence[int]) -> int:
     updates = max(x.numel() for x in pytree.tree_leaves(step.args[1:]) if isinstance(x, torch.Tensor))
-    return _UNBOUNDED if "prod" in step.args[4:] else max(bounds) * (updates + 1)
+    return (
+        _UNBOUNDED
+        if {"prod", "multiply"} & {*step.args[4:], step.kwargs.get("reduce")}
+        else max(bounds) * (updates + 1)
+    )
 
 
 # For ops that can give more than their largest operand. `bounds` are those of the operands, in order.
@@ -59,6 +65,7 @@ _GROWTH: dict[str, Callable[[Step, Sequence[int]], int]] = {
     **dict.fromkeys(_PRODUCTS, lambda step, bounds: max(bounds) ** 2 * (step.args[1].numel() + 1)),
     **dict.fromkeys(("scatter_add", "scatter_reduce"), _scatter),
     "index_put": lambda step, bounds: _scatter(step, bounds) if True in step.args[3:] else max(bounds),
+    "scatter": lambda step, bounds: _scatter(step, bounds) if "reduce" in step.kwargs else max(bounds),
     "remainder": lambda step, bounds: bounds[1],
     "view": lambda step, bounds: _UNBOUNDED if step.op._overloadname == "dtype" else bounds[0],
 }
@@ -142,13 +149,49 @@ def _widths_within(trace: Trace, limits: Sequence[int]) -> Widths:
             if result is not None and arrays.is_integer(result.dtype):
                 bounds[id(result)] = _bound_of(step, position, bound)
                 int64 += [result] * (result.dtype == torch.int64)
-    return Widths(limits, frozenset(id(x) for x in int64 if bounds[id(x)] > INT32_MAX), {})
+    wide = frozenset(id(x) for x in int64 if bounds[id(x)] > INT32_MAX)
+    return Widths(limits, wide - _may_saturate(trace) if wide else wide, {})
+
+
+def _may_saturate(trace: Trace) -> set[int]:
+    """Floats that become integers only to be clamped or to serve as positions: int32's ends do as well as any."""
+    roots: dict[int, int] = {}
+    exact = set()
+    for step in trace.steps:
+        name, x, result = step.op._opname, next(iter(step.args), None), next(iter(step.results), None)
+        chosen = step.args[1:] if name == "where" else [x] * (name in _MOVES and step.op._overloadname != "dtype")
+        moved = [roots[id(y)] for y in chosen if id(y) in roots]
+        if result is not None and result.dtype == torch.int64:
+            if name in _COPIES and isinstance(x, torch.Tensor) and x.is_floating_point():
+                roots[id(result)] = id(result)
+            elif len(moved) == 1 and len(step.results) == 1 and all(id(y) in roots or _is_small(y) for y in chosen):
+                roots[id(result)] = moved[0]
+                continue
+        harmless = [x] if _limits_of_clamp(step) else pytree.tree_leaves(step.args[1:]) if name in _READS else []
+        exact |= {
+            roots.get(id(y)) for y in pytree.tree_leaves((step.args, step.kwargs)) if not any(y is z for z in harmless)
+        }
+    exact |= {roots.get(id(y)) for y in (*trace.outputs, *trace.updates.values())}
+    return {key for key, root in roots.items() if root not in exact}
+
+
+def _is_small(x: Any) -> bool:
+    return isinstance(x, torch.Tensor) and is_constant(x) and magnitude(arrays.compact(x)) <= INT32_MAX
+
+
+def _limits_of_clamp(step: Step) -> list[int]:
+    limits = [abs(x) for x in step.args[1:] if isinstance(x, int)] if step.op._opname == "clamp" else []
+    return limits if len(limits) == 2 and max(limits) <= INT32_MAX else []
 
 
 def _bound_of(step: Step, position: int, bound: Callable[[Any], int]) -> int:
     name, result = step.op._opname, step.results[position]
     if name in _POSITIONS and (position == 1 or name.startswith(("arg", "search"))):
         return step.args[0].numel()
+    if limits := _limits_of_clamp(step):
+        return max(limits)
+    if name in _READS:
+        return bound(step.args[0])
     if name == "copy":
         return bound(step.args[1])
     given = {**dict(zip((argument.name for argument in step.op._schema.arguments), step.args)), **step.kwargs}

@@ -1,6 +1,6 @@
 """The device's copies of the user's tensors, kept from call to call while the tensors do not change."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -28,16 +28,17 @@ class Mirrors:
 
     def __init__(self, *, compare_values: bool) -> None:
         self._compare_values = compare_values
-        self._earlier, self._recent = _Table(), _Table()
+        self._recent = _Table()
 
-    def next_call(self) -> None:
-        self._earlier, self._recent = self._recent, _Table()
+    def buffers(self, tensors: Sequence[torch.Tensor], dtypes: Sequence[torch.dtype]) -> list[Buffer]:
+        """The present values of one call's inputs, in these types."""
+        earlier, self._recent = self._recent, _Table()
+        return [self._buffer(tensor, dtype, earlier) for tensor, dtype in zip(tensors, dtypes)]
 
-    def buffer(self, tensor: torch.Tensor, dtype: torch.dtype) -> Buffer:
-        """The tensor's present values, as `dtype`."""
+    def _buffer(self, tensor: torch.Tensor, dtype: torch.dtype, earlier: _Table) -> Buffer:
         storage, key = tensor.untyped_storage(), _key(tensor, dtype)
         is_weight = isinstance(tensor, torch.nn.Parameter) or storage in _weights
-        mirror = (_weights if is_weight else self._earlier).get(storage, {}).pop(key, None)
+        mirror = (_weights if is_weight else earlier).get(storage, {}).pop(key, None)
         if not mirror or not self._is_current(mirror, tensor, is_weight):
             snapshot = tensor.detach().clone(memory_format=torch.contiguous_format)
             mirror = _Mirror(Buffer.from_host(arrays.to_numpy(snapshot.to(dtype))), snapshot, _version(tensor))

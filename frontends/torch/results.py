@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from ttc.frontends.torch.steps import Step, Trace, is_constant
+from ttc.frontends.torch.steps import Trace, is_constant
 
 
 class Results:
@@ -33,19 +33,16 @@ class Results:
     def assemble(self, inputs: Sequence[torch.Tensor], values: Sequence[torch.Tensor]) -> list[Any]:
         known = dict(zip(map(id, self._trace.inputs), inputs))
         known.update((key, _laid_out(value, like)) for (key, like), value in zip(self._own.items(), values))
+        return [self._real(x, known) if isinstance(x, torch.Tensor) else x for x in self._trace.outputs]
 
-        def real(x: Any) -> Any:
-            if not isinstance(x, torch.Tensor):
-                return x
-            if id(x) not in known:
-                known.update({id(x): x.clone()} if is_constant(x) else replay(self._views[id(x)]))
-            return known[id(x)]
-
-        def replay(step: Step) -> dict[int, torch.Tensor]:
-            views = step.op(real(step.args[0]), *step.args[1:], **step.kwargs)
-            return dict(zip(map(id, step.results), pytree.tree_leaves(views)))
-
-        return [real(x) for x in self._trace.outputs]
+    def _real(self, x: torch.Tensor, known: dict[int, torch.Tensor]) -> torch.Tensor:
+        if id(x) not in known and is_constant(x):
+            known[id(x)] = x.clone()
+        elif id(x) not in known:
+            step = self._views[id(x)]
+            views = step.op(self._real(step.args[0], known), *step.args[1:], **step.kwargs)
+            known.update(zip(map(id, step.results), pytree.tree_leaves(views)))
+        return known[id(x)]
 
 
 def _laid_out(values: torch.Tensor, like: torch.Tensor) -> torch.Tensor:

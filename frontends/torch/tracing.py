@@ -80,7 +80,10 @@ class _Tracer(TorchDispatchMode):
         return self.trace.inputs[-1]
 
     def _fake(self, like: torch.Tensor) -> torch.Tensor:
-        meta = torch.empty_strided(like.shape, like.stride(), dtype=like.dtype, device="meta")
+        memory = torch.UntypedStorage(like.untyped_storage().nbytes(), device="meta")
+        meta = torch.empty(0, dtype=like.dtype, device="meta").set_(
+            memory, like.storage_offset(), like.shape, like.stride()
+        )
         return fake_tensor.FakeTensor(self._fakes, meta, torch.device("cpu"))
 
     def run(self, graph: torch.fx.GraphModule, arguments: Sequence[Any]) -> Any:

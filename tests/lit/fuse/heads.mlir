@@ -23,3 +23,28 @@ func.func @values_before_keys(%x: tensor<1x1x8x96xbf16>) -> tensor<1x1x8x32xbf16
   %0 = "ttir.scaled_dot_product_attention"(%q, %k, %v) <{scale = 1.0}> : (tensor<1x1x8x32xbf16>, tensor<1x1x8x32xbf16>, tensor<1x1x8x32xbf16>) -> tensor<1x1x8x32xbf16>
   return %0 : tensor<1x1x8x32xbf16>
 }
+
+// CHECK-LABEL: @neighbouring_heads_share_keys
+// CHECK-NEXT: "ttir.scaled_dot_product_attention"(%arg0, %arg1, %arg1){{.*}}scale = 2.
+func.func @neighbouring_heads_share_keys(%q: tensor<1x4x8x32xbf16>, %kv: tensor<1x2x8x32xbf16>) -> tensor<1x4x8x32xbf16> {
+  %0 = "ttir.reshape"(%kv) <{shape = [2, 1, 8, 32]}> : (tensor<1x2x8x32xbf16>) -> tensor<2x1x8x32xbf16>
+  %1 = "ttir.broadcast"(%0) <{broadcast_dimensions = array<i64: 1, 2, 1, 1>}> : (tensor<2x1x8x32xbf16>) -> tensor<2x2x8x32xbf16>
+  %2 = "ttir.reshape"(%1) <{shape = [1, 4, 8, 32]}> : (tensor<2x2x8x32xbf16>) -> tensor<1x4x8x32xbf16>
+  %half = "ttir.full"() <{fill_value = 0.5}> : () -> tensor<1x1x1x1xbf16>
+  %3 = "ttir.multiply"(%q, %half) : (tensor<1x4x8x32xbf16>, tensor<1x1x1x1xbf16>) -> tensor<1x4x8x32xbf16>
+  %4 = "ttir.scaled_dot_product_attention"(%3, %2, %2) <{scale = 4.0}> : (tensor<1x4x8x32xbf16>, tensor<1x4x8x32xbf16>, tensor<1x4x8x32xbf16>) -> tensor<1x4x8x32xbf16>
+  return %4 : tensor<1x4x8x32xbf16>
+}
+
+// CHECK-LABEL: @alternating_heads_do_not
+// CHECK: "ttir.broadcast"
+// CHECK: "ttir.scaled_dot_product_attention"(%arg0, %2, %2)
+func.func @alternating_heads_do_not(%q: tensor<1x4x8x32xbf16>, %kv: tensor<1x2x8x32xbf16>) -> tensor<1x4x8x32xbf16> {
+  %0 = "ttir.reshape"(%kv) <{shape = [1, 2, 8, 32]}> : (tensor<1x2x8x32xbf16>) -> tensor<1x2x8x32xbf16>
+  %1 = "ttir.broadcast"(%0) <{broadcast_dimensions = array<i64: 2, 1, 1, 1>}> : (tensor<1x2x8x32xbf16>) -> tensor<2x2x8x32xbf16>
+  %2 = "ttir.reshape"(%1) <{shape = [1, 4, 8, 32]}> : (tensor<2x2x8x32xbf16>) -> tensor<1x4x8x32xbf16>
+  %half = "ttir.full"() <{fill_value = 0.5}> : () -> tensor<1x1x1x1xbf16>
+  %3 = "ttir.multiply"(%q, %half) : (tensor<1x4x8x32xbf16>, tensor<1x1x1x1xbf16>) -> tensor<1x4x8x32xbf16>
+  %4 = "ttir.scaled_dot_product_attention"(%3, %2, %2) <{scale = 4.0}> : (tensor<1x4x8x32xbf16>, tensor<1x4x8x32xbf16>, tensor<1x4x8x32xbf16>) -> tensor<1x4x8x32xbf16>
+  return %4 : tensor<1x4x8x32xbf16>
+}

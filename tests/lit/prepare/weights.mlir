@@ -31,3 +31,15 @@ func.func @product_of_arguments(%x: tensor<4x8xf32>, %a: tensor<8x3xf32>, %b: te
   %1 = "ttir.matmul"(%x, %0) : (tensor<4x8xf32>, tensor<8x2xf32>) -> tensor<4x2xf32>
   return %1 : tensor<4x2xf32>
 }
+
+// A parameter is a weight whatever it reaches; the unmarked argument beside it is none.
+// CHECK-LABEL: @marked
+// CHECK-NEXT: "ttcore.load_cached"(%arg1)
+// CHECK: "ttir.cos"
+// CHECK: "ttir.sin"(%arg0)
+func.func @marked(%x: tensor<4x8xf32>, %angles: tensor<4x8xf32> {ttcore.parameter}) -> tensor<4x8xf32> {
+  %0 = "ttir.cos"(%angles) : (tensor<4x8xf32>) -> tensor<4x8xf32>
+  %1 = "ttir.sin"(%x) : (tensor<4x8xf32>) -> tensor<4x8xf32>
+  %2 = "ttir.multiply"(%1, %0) : (tensor<4x8xf32>, tensor<4x8xf32>) -> tensor<4x8xf32>
+  return %2 : tensor<4x8xf32>
+}

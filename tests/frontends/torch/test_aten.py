@@ -1,0 +1,95 @@
+"""Each kind of rule and decomposition against eager mode, with its gradient. benchmarks/torch_ops.py tries all ops."""
+
+import pytest
+
+from ttc.runtime.report import report
+
+torch = pytest.importorskip("torch")
+from functorch.compile import aot_function, make_boxed_func  # noqa: E402
+
+from ttc.frontends.torch.compiled import CompiledGraph  # noqa: E402
+from ttc.frontends.torch.settings import Settings  # noqa: E402
+
+F = torch.nn.functional
+
+
+def assign(x, where, values):
+    x = x.clone()
+    x[where] = values
+    return x
+
+
+def attend(x, **keywords):
+    return F.scaled_dot_product_attention(x, x[:, :2].flip(2), x[:, 2:] * 2, enable_gqa=True, **keywords)
+
+
+def places(x):
+    """Positions from 0 to 4 that are known only when the program runs."""
+    return x[0, 0, :, :5].argmax(1)
+
+
+# Of a tensor with the shape [2, 4, 6, 8].
+CASES = {
+    "promotion": lambda x: (places(x) / 2, places(x) > 1.5, (x > 0) + 1, places(x) % -3, x.bfloat16() * x[0, 0, 0, 0]),
+    "arithmetic": lambda x: (x.abs() ** 1.5, 2**x, torch.rsub(x, 1, alpha=3), x.div(0.7, rounding_mode="floor")),
+    "activations": lambda x: (F.gelu(x, approximate="tanh"), F.hardswish(x), F.elu(x), F.glu(x), F.softplus(x)),
+    "views": lambda x: (x[:, 1::2, -3:].sin(), x.roll((1, -2), (2, 3)), x.unfold(3, 3, 2) * 2, x.diagonal(1, 2, 3) * 2),
+    "padding": lambda x: (F.pad(x, (1, -2, 0, 3), value=2), F.pad(x, (2, 1, 1, 0), "reflect"), x.repeat(2, 1, 1, 2)),
+    "slice updates": lambda x: (assign(x, (..., slice(1, 7, 3)), 0), assign(x, (1, -1), x[0, 0]), assign(x, x > 0, 1)),
+    "reading": lambda x: (x[:, :, places(x) - 5], x[[1, 0], :, [2, -1]], x.gather(3, places(x).view(1, 1, 6, 1))),
+    "writing": lambda x: (
+        x.index_copy(2, places(x)[:1], x[:, :, :1] * 2),
+        x.index_add(2, places(x), x),
+        x.scatter_reduce(3, places(x).view(1, 1, 1, 6), x[:1, :1, :1, :6] * 2, "mean", include_self=False),
+    ),
+    "float positions": lambda x: x[0, 0, 0][(x[1, 1, 1] * 1e12).long().clamp(0, 7)],
+    "embedding": lambda x: F.embedding(places(x), x[1, 1], padding_idx=2),
+    "bags": lambda x: F.embedding_bag(places(x), x[1, 1], torch.arange(0, 6, 4), mode="mean", padding_idx=1),
+    "reductions": lambda x: (x.var((1, 3)), x.norm(dim=2), *x.max(1), x.logsumexp(-1), (x > 2).any(0), x.cumsum(2)),
+    "order": lambda x: (*x.round().sort(stable=True, descending=True), *x.topk(2, 1), *x.median(2), *x.cummax(3)),
+    "loss": lambda x: F.cross_entropy(x[1, 1], places(x), ignore_index=1, label_smoothing=0.1),
+    "norms": lambda x: (F.layer_norm(x, (6, 8), x[0, 0]), F.group_norm(x, 2), F.rms_norm(x, (8,), x[0, 0, 0])),
+    "products": lambda x: (x @ x.mT, F.bilinear(x[0, 0], x[1, 0], x[:, :2].reshape(3, 8, 8))),
+    "convolution": lambda x: F.conv2d(x, x[:, :2, :3, :2], x[0, 0, 0, :2], (2, 1), (1, 2), (1, 2), groups=2),
+    "transposed": lambda x: F.conv_transpose1d(x[:, :, 0], x[0, :, :2, :3], x[0, 0, 0, :4], 2, 1, 1, groups=2),
+    "max pools": lambda x: (*F.max_pool2d(x, 3, 2, 1, 1, True, True), F.adaptive_max_pool2d(x, (4, 3))),
+    "average pools": lambda x: (F.avg_pool2d(x, 3, 2, 1, True, False), F.adaptive_avg_pool2d(x, (4, 3))),
+    "resampling": lambda x: (
+        F.interpolate(x, scale_factor=2),
+        F.interpolate(x, (4, 5), mode="bilinear", antialias=True),
+        F.interpolate(x, (7, 9), mode="bilinear", align_corners=True),
+    ),
+    "attention": lambda x: (attend(x, is_causal=True), attend(x, attn_mask=x[:, :1, :, :6] > 1, scale=0.3)),
+    "random numbers": lambda x: (F.dropout(x.mT, 0.3), torch.randn_like(x) + x, x[0, 0].softmax(1).multinomial(1)),
+}
+
+
+def ours(graph, examples):
+    return make_boxed_func(CompiledGraph(graph, "main", Settings.resolve({})))
+
+
+def with_gradient(function, x):
+    torch.manual_seed(1)
+    results = function(x := x.clone().requires_grad_())
+    results = results if isinstance(results, tuple | list) else (results,)
+    roots = [y for y in results if y.requires_grad]
+    weights = [torch.linspace(-1, 2, y.numel()).reshape(y.shape).to(y.dtype) for y in roots]
+    return *results, *torch.autograd.grad(roots, x, weights)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_agrees_with_eager(programs, name):
+    x = torch.randn(2, 4, 6, 8)
+    for found, expected in zip(with_gradient(aot_function(CASES[name], ours), x), with_gradient(CASES[name], x)):
+        margin = 0.01 * expected.abs().max().item() if expected.is_floating_point() else 0
+        torch.testing.assert_close(found, expected, rtol=0, atol=margin)
+    assert programs and not any(report(program)["host_ops"] for program in programs)
+
+
+@pytest.mark.parametrize("size", [16, 32])
+def test_fused_attention_gives_zeros_for_a_row_that_sees_nothing(programs, size):
+    x, visible = torch.randn(2, 4, 6, size), torch.rand(2, 1, 6, 6) > 0.4
+    visible[0, 0, 2] = False
+    found = aot_function(lambda x, visible: attend(x, attn_mask=visible), ours)(x.bfloat16(), visible)
+    torch.testing.assert_close(found.float(), attend(x, attn_mask=visible), rtol=0, atol=0.08)
+    assert "ttnn.transformer.scaled_dot_product_attention" in report(programs[0])["ops"]

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+from ttc.compiler.options import Options
+from ttc.compiler.pipeline import compile_source
+from ttc.runtime.api import CompiledProgram
+from ttc.runtime.errors import CompileError, InputError
+
+torch = pytest.importorskip("torch")
+from ttc.frontends.torch.exported import to_stablehlo  # noqa: E402
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.dropout = torch.nn.Embedding(9, 4), torch.nn.Dropout()
+
+    def forward(self, attention_mask):
+        return self.dropout(self.table(attention_mask.cumsum(1) * attention_mask)).relu_()
+
+
+def compiled(*args, **kwargs):
+    return CompiledProgram(compile_source(to_stablehlo(*args, **kwargs), Options()))
+
+
+@torch.no_grad()
+def test_weights_are_held_or_passed_and_dynamic_shapes_are_fixed():
+    model, mask = Model().eval(), torch.tensor([[0, 1, 1, 1, 1]])
+    program = torch.export.export(model, (mask[:, :3],), dynamic_shapes=[{1: torch.export.Dim.AUTO}])
+    held, passed = compiled(program, [(1, 5)]), compiled(program, [(1, 5)], hold_weights=False)
+    np.testing.assert_array_equal(held(mask.numpy()), model(mask))
+    np.testing.assert_array_equal(passed(model.table.weight.numpy(), mask.numpy()), model(mask))
+    assert not held.report()["host_ops"]
+    with pytest.raises(InputError, match="'attention_mask' has the dynamic shape"):
+        to_stablehlo(program)
+
+
+def test_integers_do_not_wrap_round():
+    class Square(torch.nn.Module):
+        def forward(self, x):
+            return x * x
+
+    x = torch.tensor([100_000, -3])
+    assert compiled(torch.export.export(Square(), (x,)))(x.numpy()).tolist() == [10**10, 9]
+
+
+def test_dropout_is_refused():
+    with pytest.raises(CompileError, match="draws random numbers"):
+        to_stablehlo(torch.export.export(Model(), (torch.ones(1, 3, dtype=torch.long),)))
