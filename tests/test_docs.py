@@ -1,14 +1,25 @@
 """The manual says what the code does."""
 
 import dataclasses
+import importlib.util
+import os
 import re
 import runpy
+import shutil
+import subprocess
+import sys
+import sysconfig
 from pathlib import Path
+
+import pytest
+from real_ttnn import HAS_TTNN
+from run_page import blocks_of
 
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import PASSES
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def read(name):
@@ -26,14 +37,31 @@ def test_every_option_and_pass_is_described():
     assert [step.name for step in PASSES if f"`{step.name}`" not in read("docs/architecture.md")] == []
 
 
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)$", page.read_text(encoding="utf-8"))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
-    for page in ROOT / "README.md", *(ROOT / "docs").glob("*.md"):
-        for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]*)?\)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists() and (not anchor or anchor in anchors_of(target)), f"{page.name}: {path}#{anchor}"
 
 
-def test_the_readme_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (code,) = re.findall(r"(?s)```python\n(.*?)```", read("README.md"))
-    exec(code, {})
-    assert (tmp_path / "layer.ttnn").exists()
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in read("README.md")] == []
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(blocks_of(page))], ids=lambda page: page.name)
+def test_the_code_of_a_page_runs(page, tmp_path):
+    """A page names what it needs beyond ttc in a comment: `<!-- needs: torch onnx -->`."""
+    for package in " ".join(re.findall(r"<!-- needs: (.*) -->", page.read_text(encoding="utf-8"))).split():
+        if not (HAS_TTNN if package == "ttnn" else importlib.util.find_spec(package)):
+            pytest.skip(f"needs {package}")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    variables = os.environ | {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])}
+    del variables["JAX_NUM_CPU_DEVICES"]
+    command = [sys.executable, str(ROOT / "tests" / "run_page.py"), str(page)]
+    done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
