@@ -17,6 +17,8 @@ from ttc.runtime.errors import InputError
 
 IMAGE_SIZE = 224
 AUDIO_SAMPLES = 16000  # a second
+CALIBRATION_IMAGES = 8
+NORM_SHIFT = 0.5  # at 0, roundings grow so from layer to layer that eager bfloat16 itself has a PCC of 0.98
 
 
 def _pretrained(name: str) -> Any:
@@ -34,16 +36,21 @@ def _random(name: str) -> Any:
     class_name, sizes = SMALL[name]
     kind = getattr(transformers, class_name)
     model = kind(kind.config_class(**sizes))
+    norms = [module for module in model.modules() if isinstance(module, torch.nn.BatchNorm2d)]
     for module in model.modules():
         if isinstance(module, torch.nn.Conv2d | torch.nn.Linear):
             torch.nn.init.normal_(module.weight, std=module.weight[0].numel() ** -0.5)
-        elif isinstance(module, torch.nn.BatchNorm2d):
-            module.reset_parameters()
-            module.running_var.uniform_(0.5, 1)  # type: ignore[union-attr]
-            module.running_mean.normal_(std=0.1)  # type: ignore[union-attr]
+    for norm in norms:
+        norm.reset_parameters()
+        norm.bias.fill_(NORM_SHIFT)
     for parameter in model.parameters():
         if parameter.ndim == 1 or not parameter.any():
             parameter += 0.1 * torch.randn_like(parameter)
+    if norms:  # without true statistics the image fades out, and the result is that of the biases alone
+        model.eval()
+        for norm in norms:
+            norm.train().momentum = 1
+        _call(model, model, _inputs(model, CALIBRATION_IMAGES, 0), torch.float32)
     return model
 
 
@@ -95,9 +102,11 @@ def _call(function: Any, model: Any, inputs: dict[str, np.ndarray], dtype: torch
 def _convert(model: Any, dtype: torch.dtype) -> None:
     """As `from_pretrained(dtype=...)` does, which leaves alone what the model computes itself, such as frequencies."""
     saved = model.state_dict().keys()
-    for name, tensor in (*model.named_parameters(), *model.named_buffers()):
-        if name in saved and tensor.is_floating_point():
-            tensor.data = tensor.data.to(dtype)
+    computed = {name: x for name, x in model.named_buffers(remove_duplicate=False) if name not in saved}
+    model.to(dtype)
+    for name, buffer in computed.items():
+        owner, _, attribute = name.rpartition(".")
+        setattr(model.get_submodule(owner), attribute, buffer)
 
 
 @torch.no_grad()

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 
 from ttc.frontends.zoo.catalog import RANDOM
 from ttc.frontends.zoo.measuring import Stage, Trial, compare, replay_on_mock
@@ -54,7 +55,10 @@ def _explained(error: BaseException) -> str:
     cause: BaseException | None = error
     while cause and not isinstance(cause, TtcError):
         cause = cause.__cause__ or cause.__context__
-    return str(cause) if cause else f"{type(error).__name__}: " + str(error).strip().partition("\n\n")[0]
+    if cause:
+        return str(cause)
+    place, text = traceback.extract_tb(error.__traceback__)[-1], str(error).strip().partition("\n\n")[0]
+    return f"{type(error).__name__} at {os.path.basename(place.filename)}:{place.lineno}: {text}"
 
 
 def _end_with_parent() -> None:
