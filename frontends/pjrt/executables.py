@@ -132,8 +132,22 @@ class LoadedProgram:
         stacks = self._run(tuple(devices), list(zip(*inputs)), kept)
         return [[Part(stack, at) for stack in stacks] for at in range(len(devices))]
 
+    def _check_parts(self, inputs: Sequence[Sequence[Array]]) -> None:
+        """JAX does this itself, and torch-xla does not."""
+        if len(inputs) != len(self.inputs):
+            raise InputError(f"the program takes {len(self.inputs)} inputs, but got {len(inputs)}")
+        for index, (wanted, parts) in enumerate(zip(self.inputs, inputs)):
+            for given in (part.buffer.spec for part in parts):
+                if (given.shape, given.dtype) != (wanted.shape, wanted.dtype):
+                    raise InputError(
+                        f"each chip's part of input {index} must be {wanted}, but is {given}",
+                        remedy="Keep a tensor marked with the sharding in which it lies on the chips.",
+                    )
+
     def _run(self, devices: tuple[TTDevice, ...], inputs: Sequence[Sequence[Array]], kept: Collection[int]) -> Any:
         executable = self._executable(devices)
+        if self.is_spread:
+            self._check_parts(inputs)
         buffers = [stack_of(arrays) if self.is_spread else arrays[0].buffer for arrays in inputs]
         donated = [index for index in self.program.donated if index not in kept]
         taken = [index for index in donated if not any(given.is_being_read for given in inputs[index])]

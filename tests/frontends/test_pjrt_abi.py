@@ -1,11 +1,16 @@
 """pypjrt is generated from XLA's headers, so it is an independent witness of the layouts."""
 
 import ctypes
+import math
+import sys
+import time
 
+import jax
 import pytest
 from pypjrt._abi import pjrt_0_114 as header
 
 from ttc.frontends.pjrt import abi, functions, library_path
+from ttc.frontends.pjrt.calls import named_values
 
 UNIONS = {"value", "tiled"}  # anonymous in the header
 
@@ -43,14 +48,27 @@ def test_numbers_are_the_headers():
     assert header.PJRT_Extension_Type_Shardings == abi.SHARDINGS_EXTENSION_TYPE
 
 
-def call(name, **fields):
+def on_this_thread(function, args):
+    return ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(function)(args)
+
+
+def on_a_foreign_thread(function, args):
+    """Waits for it without giving up the GIL, as torch-xla does."""
+    libc, thread, error = ctypes.PyDLL(None), ctypes.c_void_p(), ctypes.c_void_p()
+    assert libc.pthread_create(ctypes.byref(thread), None, ctypes.c_void_p(function), ctypes.c_void_p(args)) == 0
+    deadline = (ctypes.c_long * 2)(int(time.time()) + 60, 0)
+    assert libc.pthread_timedjoin_np(thread, ctypes.byref(error), deadline) == 0
+    return error.value
+
+
+def call(name, way=on_this_thread, /, **fields):
     """Calls the library as any framework would, in the header's layouts. Gives the arguments and the error."""
     library = ctypes.CDLL(library_path())
     library.GetPjrtApi.restype = ctypes.POINTER(header.PJRT_Api)
     address = getattr(library.GetPjrtApi().contents, f"PJRT_{name}")
     struct = header_struct(name)
     args = struct(struct_size=getattr(header, f"{struct.__name__}_STRUCT_SIZE"), **fields)
-    return args, ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(address)(ctypes.addressof(args))
+    return args, way(address, ctypes.addressof(args))
 
 
 def test_a_missing_function_is_an_error_with_its_name():
@@ -93,3 +111,48 @@ def test_a_read_follows_the_host_layout_and_outlives_its_buffer():
     assert call("Event_IsReady", event=read.event)[0].is_ready
     call("Event_Destroy", event=read.event)
     assert list(got) == [0, 3, 1, 4, 2, 5]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs pthread_timedjoin_np")
+def test_hlo_runs_for_a_thread_that_cannot_get_the_gil():
+    def address(value):
+        alive.append(value)
+        return ctypes.addressof(value)
+
+    def lists(*handles):
+        return address((ctypes.c_void_p * 1)(address((ctypes.c_void_p * len(handles))(*handles))))
+
+    def run(argument):
+        options = header.PJRT_ExecuteOptions(struct_size=header.PJRT_ExecuteOptions_STRUCT_SIZE)
+        given = {"argument_lists": lists(argument), "output_lists": lists(None, None), "options": address(options)}
+        counts = {"num_devices": 1, "num_args": 1, "execute_device": device}
+        args, error = call("LoadedExecutable_Execute", on_a_foreign_thread, executable=executable, **given, **counts)
+        assert error is None
+        call("Buffer_Destroy", buffer=argument)
+        return ctypes.cast(args.output_lists, ctypes.POINTER(abi.HANDLES))[0][0]
+
+    def put(*values):
+        shape = {"dims": address(ctypes.c_int64(len(values))), "num_dims": 1, "type": header.PJRT_Buffer_Type_F32}
+        data = address((ctypes.c_float * len(values))(*values))
+        return call("Client_BufferFromHostBuffer", client=client, device=device, data=data, **shape)[0].buffer
+
+    def read(buffer):
+        got = (ctypes.c_float * 2)()
+        event = call("Buffer_ToHostBuffer", src=buffer, dst=address(got), dst_size=8)[0].event
+        return call("Event_Await", event=event)[1], list(got)
+
+    alive = []
+    options = named_values({"caller": "torch_xla"})
+    client = call("Client_Create", create_options=address(options), num_options=1)[0].client
+    device = call("Client_LookupDevice", client=client, id=0)[0].device
+    lowered = jax.jit(lambda x: (jax.lax.erf(x), x)).lower(jax.ShapeDtypeStruct((2,), "float32"))
+    code = lowered.compiler_ir("hlo").as_serialized_hlo_module_proto()
+    texts = [ctypes.create_string_buffer(text, len(text)) for text in (code, b"hlo")]
+    program = abi.Program(ctypes.sizeof(abi.Program), None, texts[0], len(code), texts[1], 3)
+    executable = call("Client_Compile", client=client, program=address(program))[0].executable
+
+    result, failed = run(run(put(0.5, -1.0))), run(run(put(1.0, 2.0, 3.0)))
+    assert call("Buffer_Dimensions", buffer=result)[0].num_dims == 1
+    assert read(result) == (None, pytest.approx([math.erf(math.erf(x)) for x in (0.5, -1.0)], abs=1e-3))
+    text, _ = call("Error_Message", error=read(failed)[0])
+    assert b"float32[3]" in ctypes.string_at(text.message, text.message_size)
