@@ -86,7 +86,7 @@ class Layout:
 def _require_chips(chips: int, devices: Sequence[Any]) -> None:
     if chips <= len(devices):
         return
-    enough = [name for name, target in TARGETS.items() if target.chips >= chips]
+    enough = sorted((name for name in TARGETS if TARGETS[name].chips >= chips), key=lambda name: TARGETS[name].chips)
     raise InputError(
         f"the mesh needs {chips} chips, and {getattr(devices[0], 'target', 'the CPU')} has {len(devices)}",
         remedy="Use a smaller mesh" + (f", or --target {' or '.join(enough)}." if enough else "."),
