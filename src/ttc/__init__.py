@@ -1,7 +1,11 @@
 """An ahead-of-time compiler for Tenstorrent chips. Names load on first use, so `load` imports neither JAX nor MLIR."""
 
 import importlib
+import os
 from typing import Any
+
+# As JAX does on import. jaxlib reads it once, and ttc may import that first.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
 
 __version__ = "0.1.0"
 __all__ = ["CompiledProgram", "TtcError", "check", "compile", "load"]
