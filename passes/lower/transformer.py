@@ -6,7 +6,7 @@ from ttc.passes.lower.forms import Forms, compute_config, convert, lowers, one_c
 from ttc.passes.lower.movement import repeat_to
 from ttc.runtime import dtypes
 from ttc.runtime.hardware.targets import TILE
-from ttc.runtime.hardware.tensors import Shape, TensorSpec
+from ttc.runtime.hardware.tensors import TILE_BYTES, Shape, TensorSpec
 
 
 def is_decoding(heads: Shape) -> bool:
@@ -38,7 +38,11 @@ def split_heads(forms: Forms, op: ttir.SplitHeads) -> tuple[Tensor, ...]:
 
 @lowers(ttir.ConcatenateHeads)
 def concatenate_heads(forms: Forms, op: ttir.ConcatenateHeads) -> Tensor:
-    return ttnn.ConcatenateHeads(forms.tiled(op.input))
+    heads = forms.tiled(op.input)
+    buffered = 2 * (op.shape[-1] // TILE) * TILE_BYTES[heads.dtype]  # two rows of the result's tiles
+    if buffered > forms.context.chip.l1_usable_bytes:
+        return ttnn.Reshape(ttnn.Permute(heads, (0, 2, 1, 3)), op.shape)
+    return ttnn.ConcatenateHeads(heads)
 
 
 @lowers(ttir.RotaryEmbedding)

@@ -21,6 +21,7 @@ CASES = {
     "strided slice": (lambda a: jax.lax.slice(a, (0, 1), (3, LONG), (2, 2)), (3, LONG)),
     "broadcast": (lambda a: jnp.broadcast_to(a, (3, LONG)), (LONG,)),
     "pad of rows": (lambda a: jnp.pad(a, ((1, 1), (0, 0)), constant_values=2), (2, LONG)),
+    "joining wide heads": (lambda a: a.swapaxes(1, 2).reshape(1, 32, -1), (1, 64, 32, 128)),
     "pad within a tile": (lambda a: jnp.pad(a, ((0, 1), (0, 2)), constant_values=2), (3, 4)),
     "pad of a vector": (lambda a: jnp.pad(a, (0, 40)), (3,)),
 }
