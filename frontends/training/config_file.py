@@ -35,7 +35,8 @@ def read_config(path: Path, overrides: Sequence[str] = ()) -> Config:
     if isinstance(version := given.get("version"), int) and version > VERSION:
         cause = f"the config has version {version}, and this ttc reads up to {VERSION}"
         raise InputError(cause, location=places["version"], remedy="Upgrade ttc.")
-    given["output"] = given.get("output", str(Path("runs", path.stem)))
+    if given.get("output") is None:
+        given["output"] = str(Path("runs", path.stem))
     _find_beside(path, given.get("data"))
     try:
         return Config.model_validate(given)

@@ -5,6 +5,7 @@ import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from ttc.frontends.training.config import Config
@@ -41,6 +42,10 @@ class Dataset(abc.ABC):
         count = self.config.accumulation * self.config.batch
         places = [self._place(index) for index in range(step * count, (step + 1) * count)]
         return self._read(np.reshape(places, (self.config.accumulation, -1)))
+
+    def batch_shapes(self) -> Batch:
+        leading, example = (self.config.accumulation, self.config.batch), self._read(np.zeros(1, int))
+        return jax.tree.map(lambda part: jax.ShapeDtypeStruct(leading + part.shape[1:], part.dtype), example)
 
     def validation_batches(self) -> list[Batch]:
         """The same each time, spread evenly over what is held out."""

@@ -10,6 +10,7 @@ from typing import Any
 from ttc.runtime.files import write_atomically
 
 Row = dict[str, Any]
+LOG_SCALE_RANGE = 100
 
 
 def read_rows(path: Path) -> Iterator[Row]:
@@ -53,7 +54,8 @@ class Metrics:
             if points := [(row["step"], row[key]) for row in read_rows(self.path) if key in row]:
                 axes.plot(*zip(*points), label=label, marker=marker if len(points) > 1 else "o", linewidth=1)
                 axes.legend()
-        axes.set(xlabel="step", ylabel="loss")
+        lowest, highest = axes.dataLim.intervaly
+        axes.set(xlabel="step", ylabel="loss", yscale="log" if 0 < LOG_SCALE_RANGE * lowest < highest else "linear")
         axes.grid(alpha=0.3)
         with write_atomically(self.plot_path) as stream:
             figure.savefig(stream, format="png")

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 KEY_KIND = "threefry2x32"  # whatever default JAX is set to
+KEY_WORDS = 2
 
 
 class Stream(enum.IntEnum):
@@ -22,7 +23,7 @@ def generator(seed: int, stream: Stream, count: int = 0) -> np.random.RandomStat
 
 def dropout_keys(seed: int, step: int, micro_batches: int) -> np.ndarray:
     """The words of a threefry key for each micro-batch."""
-    return generator(seed, Stream.DROPOUT, step).randint(2**32, size=(micro_batches, 2), dtype=np.uint32)
+    return generator(seed, Stream.DROPOUT, step).randint(2**32, size=(micro_batches, KEY_WORDS), dtype=np.uint32)
 
 
 def wrap_keys(words: jax.Array) -> jax.Array:

@@ -16,7 +16,7 @@ from ttc.frontends.training.data import Dataset
 from ttc.frontends.training.layout import Layout
 from ttc.frontends.training.models import make_blueprint
 from ttc.frontends.training.optimizers import make_optimizer, make_schedule, moments_of, with_moments
-from ttc.frontends.training.randomness import dropout_keys
+from ttc.frontends.training.randomness import KEY_WORDS, dropout_keys
 from ttc.frontends.training.steps import State, Steps
 from ttc.runtime.errors import TtcError
 
@@ -55,8 +55,9 @@ class Trainer:
             out_shardings=(self._shardings, layout.replicated),
             donate_argnums=0,
         )
+        keys = jax.ShapeDtypeStruct((self.config.accumulation, KEY_WORDS), np.uint32)
         with self._plain_errors():
-            return step.lower(self._shapes, *self._inputs()).compile()
+            return step.lower(self._shapes, self.dataset.batch_shapes(), keys).compile()
 
     @property
     def parameter_count(self) -> int:
@@ -75,7 +76,8 @@ class Trainer:
     def restore(self, snapshot: Snapshot) -> None:
         moments = {name: self.layout.stack(moment) for name, moment in snapshot.moments.items()}
         optimizer = with_moments(self._shapes.optimizer, moments, snapshot.step)
-        self._state = jax.device_put(State(self.layout.stack(snapshot.parameters), optimizer), self._shardings)
+        with self._plain_errors():
+            self._state = jax.device_put(State(self.layout.stack(snapshot.parameters), optimizer), self._shardings)
         self.step = snapshot.step
 
     def snapshot(self) -> Snapshot:
@@ -87,8 +89,9 @@ class Trainer:
         """Takes one step, and gives its figures."""
         with jax.default_device(jax.devices("cpu")[0]):
             rate = float(self._schedule(self.step) if callable(self._schedule) else self._schedule)  # type: ignore[arg-type]
+        keys = dropout_keys(self.config.seed, self.step, self.config.accumulation)
         with self._plain_errors():
-            self._state, figures = self.program(self._state, *self._inputs())
+            self._state, figures = self.program(self._state, self.dataset.batch(self.step), keys)
         self.step += 1
         return {name: float(value) for name, value in figures.items()} | {"lr": rate}
 
@@ -101,9 +104,6 @@ class Trainer:
         with self._plain_errors():
             return np.asarray(self._predict(self._state.parameters, inputs, np.int32(position)))
 
-    def _inputs(self) -> tuple[Any, np.ndarray]:
-        return self.dataset.batch(self.step), dropout_keys(self.config.seed, self.step, self.config.accumulation)
-
     @contextlib.contextmanager
     def _plain_errors(self) -> Iterator[None]:
         """The plugin's errors reach JAX as text."""
@@ -112,17 +112,17 @@ class Trainer:
         except jax.errors.JaxRuntimeError as error:
             match = _PLUGIN_ERROR.fullmatch(str(error))
             cause, location = (match["cause"], match["location"] or "") if match else (str(error), "")
-            if "fit in DRAM" in cause:
-                raise TtcError(cause, remedy=_ways_to_shrink(self.config)) from None
-            raise TtcError(cause, location=location) from None
+            remedy = _ways_to_shrink(self.config) if "fit in DRAM" in cause else ""
+            raise TtcError(cause, location="" if remedy else location, remedy=remedy) from None
 
 
 def _ways_to_shrink(config: Config) -> str:
+    has_blocks = not config.is_regression
     ways = {
         "a smaller batch with more accumulation": config.batch > config.mesh.data * config.mesh.fsdp,
-        "gradient_checkpointing: true": not config.gradient_checkpointing,
+        "gradient_checkpointing: true": has_blocks and not config.gradient_checkpointing,
         "precision: bfloat16": config.precision == "float32",
-        "a smaller data.sequence or model": True,
-        "more chips for mesh.fsdp, mesh.tensor or mesh.pipeline": True,
+        "a smaller data.sequence or model": has_blocks,
+        "a mesh of more chips": True,
     }
     return f"In the config, try {'; '.join(way for way, applies in ways.items() if applies)}."

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compare import assert_same, draw, f32
+from compare import assert_same, check, draw, f32
 
 nnx = pytest.importorskip("flax.nnx")
 optax = pytest.importorskip("optax")
@@ -12,6 +12,14 @@ ocp = pytest.importorskip("orbax.checkpoint")
 
 WIDTH, LAYERS, CLASSES = 32, 3, 10
 X, LABELS = f32(4, 8, WIDTH), draw("int32", 4, 8, low=0, high=CLASSES - 1)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_xla():
+    """Programs for the CPU take far longer to optimise than to run."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 class Layer(nnx.Module):
@@ -99,3 +107,7 @@ def test_orbax_restores_to_the_device_and_training_goes_on(tmp_path):
     assert {device.platform for leaf in jax.tree.leaves(restored) for device in leaf.devices()} == {"tt"}
     nnx.update((model, optimizer), restored)
     np.testing.assert_array_equal(run(model, optimizer), expected)
+
+
+def test_the_global_norm_of_vectors():
+    check(optax.tree.norm, [f32(WIDTH, seed=seed) for seed in range(3)] + [f32(WIDTH, WIDTH)])

@@ -1,10 +1,19 @@
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 TINY = ["model.layers=1", "model.heads=2", "model.width=32", "data.sequence=16", "batch=2", "accumulation=2"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_xla():
+    """Programs for the CPU take far longer to optimise than to run."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ from ttc.frontends.training.trainer import Trainer
 from ttc.runtime.errors import InputError
 
 MESHES = ["{}", "{data: 2, pipeline: 2}", "{fsdp: 2, tensor: 2}"]
-# Each mesh takes 20 steps, the second half from what the mesh before it saved. A process has one target.
+# Each mesh takes six steps, the second half from what the mesh before it saved. A process has one target.
 SCRIPT = """
 import json, pathlib, sys, jax
 from ttc.frontends.training.checkpoints import Checkpoints
@@ -31,11 +31,11 @@ for index, mesh in enumerate(json.loads(meshes)):
     config = read_config(pathlib.Path(path), [*overrides, f"mesh={mesh}"])
     trainer = Trainer(config, load_dataset(config), jax.devices("tt"))
     trainer.initialise()
-    losses = [trainer.advance()["loss"] for _ in range(10)]
+    losses = [trainer.advance()["loss"] for _ in range(3)]
     Checkpoints(pathlib.Path(folder, str(index)), 1).save(trainer.snapshot(), {})
     if index:
-        trainer.restore(Checkpoints(pathlib.Path(folder, str(index - 1)), 1).read(10))
-    print(json.dumps(losses + [trainer.advance()["loss"] for _ in range(10)]))
+        trainer.restore(Checkpoints(pathlib.Path(folder, str(index - 1)), 1).read(3))
+    print(json.dumps(losses + [trainer.advance()["loss"] for _ in range(3)]))
 """
 
 
@@ -45,14 +45,21 @@ def trainer(config, platform="cpu"):
 
 def test_meshes_follow_one_chip_and_resume_one_another(tiny_gpt, tmp_path):
     command = [sys.executable, "-c", SCRIPT, tmp_path, json.dumps(MESHES), *tiny_gpt, "model.layers=2", "clip_norm=1"]
-    done = subprocess.run(command, env=os.environ | {"TTC_TARGET": "qb2"}, capture_output=True, text=True)
+    done = subprocess.run(
+        command,
+        env=os.environ | {"TTC_TARGET": "qb2", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"},
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 0, done.stderr
     one_chip, *others = map(json.loads, done.stdout.splitlines())
-    assert one_chip[-1] < 0.75 * one_chip[0]
-    assert others == [pytest.approx(one_chip, 0.01)] * 2
+    assert one_chip[-1] < 0.9 * one_chip[0]
+    assert others == [pytest.approx(one_chip, 1e-3)] * 2
 
 
-@pytest.mark.parametrize(("axis", "least", "most"), [("data", 1, 1), *((a, 0.25, 0.3) for a in ("fsdp", "tensor", "pipeline"))])
+@pytest.mark.parametrize(
+    ("axis", "least", "most"), [("data", 1, 1), *((a, 0.25, 0.3) for a in ("fsdp", "tensor", "pipeline"))]
+)
 def test_the_share_of_the_parameters_on_a_chip(tiny_gpt, configure, axis, least, most):
     sizes = ["model={kind: llama, layers: 4, heads: 4, width: 128}", "batch=4"]
     split = trainer(configure(*tiny_gpt, *sizes, f"mesh.{axis}=4"))

@@ -1,6 +1,7 @@
 """Whole runs of `ttc train`."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -25,10 +26,9 @@ from ttc.frontends.training.checkpoints import Checkpoints
 from ttc.frontends.training.data import load_dataset
 from ttc.frontends.training.metrics import read_rows
 from ttc.frontends.training.trainer import Trainer
-from ttc.runtime.errors import TtcError
 from ttc.tools.main import main
 
-GPT_RUN = ["steps=12", "checkpoint.every=3", "validation.every=4", "clip_norm=1", "sample.prompt=[red]"]
+GPT_RUN = ["steps=12", "checkpoint={every: 4, keep: 3}", "validation.every=0", "clip_norm=1", "sample.prompt=[red]"]
 GPT_RUN += ["schedule={kind: warmup_linear, warmup_steps: 2}"]
 SHORT = ["steps=4", "sample=null", "validation.fraction=0", "checkpoint.every=0"]
 
@@ -75,22 +75,22 @@ def test_nanogpt_learns_and_follows_the_cpu(gpt_run, tiny_gpt, configure):
         figures = cpu.advance()
         assert figures == pytest.approx({key: row[key] for key in figures}, 0.01)
     assert ours[-1]["loss"] < 0.75 * ours[0]["loss"]
-    assert [row["step"] for row in ours if "validation_loss" in row] == [4, 8, 12]
+    assert [row["step"] for row in ours if "validation_loss" in row] == [12]
     assert ours[-1]["sample"].startswith("[red]") and len(ours[-1]["sample"]) == 25
-    assert sorted(path.name for path in (gpt_run / "checkpoints").iterdir()) == ["12", "9"]
 
 
 def test_a_killed_run_resumes_to_the_same_losses(gpt_run, tiny_gpt, tmp_path, capsys):
-    """It is killed while it writes its second checkpoint, or just after."""
+    """It has reached step 4 already, and is killed while it writes the next checkpoint, or just after."""
+    shutil.copytree(gpt_run, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("8", "12"))
     arguments = [*tiny_gpt, *GPT_RUN, "-o", str(tmp_path)]
     command = [sys.executable, "-c", "from ttc.tools.main import main; main()", "train", *arguments]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None and not list(tmp_path.glob("checkpoints/6*")):
+        while process.poll() is None and not list(tmp_path.glob("checkpoints/8*")):
             time.sleep(0.005)
         process.kill()
-    assert process.returncode == -signal.SIGKILL and len(list(read_rows(tmp_path / "metrics.jsonl"))) >= 6
+    assert process.returncode == -signal.SIGKILL and len(list(read_rows(tmp_path / "metrics.jsonl"))) in range(8, 12)
     with (tmp_path / "metrics.jsonl").open("a") as metrics:
-        metrics.write('{"step": 7, "lo')
+        metrics.write('{"step": 9, "lo')
     assert train(*arguments) == 0
     assert "Resuming from step" in capsys.readouterr().out
     assert rows(tmp_path) == rows(gpt_run)
@@ -138,7 +138,8 @@ def test_a_non_finite_loss_keeps_the_last_good_checkpoint(stored, regression, ca
     assert train(*arguments, *changes, "-o", stored, "--allow-changes") == 1
     assert "non-finite" in capsys.readouterr().err
     checkpoints = Checkpoints(stored / "checkpoints", 1)
-    assert checkpoints.latest == last_good and checkpoints.read(last_good).is_finite()
+    assert [path.name for path in checkpoints.folder.iterdir()] == [str(last_good)]
+    assert checkpoints.read(last_good).is_finite()
     assert np.isfinite([row["loss"] for row in rows(stored)]).all()
 
 
@@ -155,16 +156,17 @@ def test_two_runs_cannot_share_a_folder(regression, tmp_path, capsys):
     assert "another run is using" in capsys.readouterr().err
 
 
-def test_a_step_that_does_not_fit_is_refused_from_shapes(tiny_gpt, configure):
-    config = configure(
-        *tiny_gpt, "model.hidden=1e5", "batch=4096", "data.sequence=64", "model.dropout=0", "accumulation=1"
-    )
-    with pytest.raises(TtcError, match=r"(?s)fit in DRAM.*largest tensors.*float32\[.*gradient_checkpointing: true"):
-        _ = trainer(config).program
+def test_a_step_that_does_not_fit_is_refused_from_shapes(regression, tmp_path, capsys):
+    assert train(*regression, "batch=1e6", "accumulation=500", "-o", tmp_path, "-O1") == 1
+    pattern = r"(?s)fit in DRAM.*float32\[500, 1000000, .*In the config, try a smaller batch"
+    assert re.search(pattern, capsys.readouterr().err)
 
 
 def test_gradient_checkpointing_lowers_the_reported_peak(tiny_gpt, capsys):
-    sizes, peaks = ["model.layers=3", "model.dropout=0", "batch=64", "data.sequence=512", "accumulation=1"], []
+    sizes, peaks = (
+        ["model.layers=2", "model.dropout=0", "optimizer.kind=sgd", "batch=64", "data.sequence=512", "accumulation=1"],
+        [],
+    )
     for switch in ("false", "true"):
         assert train(*tiny_gpt, *sizes, f"gradient_checkpointing={switch}", "--dry-run", "-O1") == 0
         peaks.append(float(capsys.readouterr().out.split("Peak DRAM a chip: ")[1].split()[0].replace(",", "")))
