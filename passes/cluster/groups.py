@@ -47,8 +47,13 @@ def find_row_groups(ops: Sequence[Op]) -> list[list[TensorOp]]:
         served = {kinds.get(user) for user in op.users}
         if op not in kinds and len(served) == 1 and (kind := served.pop()) and kind[0] == op.size * kind[1] > kind[1]:
             kinds[op] = kind
-    in_order = {op: kinds[op] for op in ops if op in kinds}
-    return [group for group in _connected(ops, in_order) if any(map(reduces_rows, group))]
+    reduced = {kinds[op] for op in columns if reduces_rows(op)}
+    in_order = {op: kinds[op] for op in ops if kinds.get(op) in reduced}
+    after: dict[Op, None] = {}  # what comes before all of them, such as the cast of a gain, separates none
+    for op in ops:
+        if op in in_order or any(x.producer in after for x in op.operands):
+            after[op] = None
+    return [group for group in _connected(list(after), in_order) if any(map(reduces_rows, group))]
 
 
 def _tilings(ops: Sequence[Op], joins: Callable[[Op], bool]) -> dict[Op, Any]:

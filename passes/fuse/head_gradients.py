@@ -3,10 +3,12 @@
 [batch, positions, heads, size] is the shape to avoid, since tiles pad its heads to 32.
 """
 
+import math
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from ttc.dialects import ttir
-from ttc.dialects.kit import Block, Tensor, sort_by_use
+from ttc.dialects.kit import Block, Op, Tensor, sort_by_use
 from ttc.dialects.ttir import build
 from ttc.passes.views import View
 from ttc.runtime.dtypes import NATIVE_FLOATS
@@ -24,8 +26,17 @@ def _joins_heads(x: Tensor) -> bool:
 
 
 def _is_product(x: Tensor) -> bool:
-    is_scaled = isinstance(x, ttir.Multiply | ttir.Div) and isinstance(x.rhs, ttir.Full)
-    return isinstance(x.operands[0] if is_scaled else x, ttir.Matmul)  # type: ignore[attr-defined]
+    match x:
+        case ttir.Multiply(inner, ttir.Full()) | ttir.Div(inner, ttir.Full()) | ttir.Reshape(inner):
+            return _is_product(inner)
+    return isinstance(x, ttir.Matmul)
+
+
+def restore_batch(op: ttir.Permute) -> Tensor | None:
+    """A batch of one has lost its dimension."""
+    if op.permutation != (1, 0, 2) or op.shape[2] % TILE or op.shape[1] % TILE == 0 or not _is_product(op.input):
+        return None
+    return build.reshape(build.permute(build.with_rank(op.input, 4), _SWAP), op.shape)
 
 
 def scale_before_joining(op: ttir.Multiply | ttir.Div) -> Tensor | None:
@@ -49,6 +60,19 @@ def _rows_of(heads: Tensor) -> Tensor | None:
     (_, count, positions, size), view = heads.shape, next(View.all_of(heads.input))
     is_whole = view.reads((heads.size, 1)) and view.source.size == heads.size
     return view.source if is_whole and view.source.shape[-1] == count * size and positions > 1 else None
+
+
+def _are_independent(group: Sequence[ttir.Permute], positions: Mapping[Op, int]) -> bool:
+    """Whether what the later ones need can be made before the first."""
+    pending, seen = [heads.input for heads in group], set()
+    while pending:
+        op = pending.pop().producer
+        if op and op not in seen and positions.get(op, math.inf) >= positions[group[0]]:
+            if op in group or op.blocks or op.has_effects:
+                return False
+            seen.add(op)
+            pending += op.operands
+    return True
 
 
 def _split_together(group: list[ttir.Permute], rows: dict[ttir.Permute, Tensor]) -> bool:
@@ -78,9 +102,10 @@ def split_remaining_heads(block: Block) -> None:
     for heads, source in rows.items():
         if isinstance(source, ttir.Matmul):
             groups[source.a, heads.block, heads.dtype].append(heads)
+    positions = {op: position for position, op in enumerate(block.walk())} if groups else {}
     unsorted = set()
     for (_, owner, _), group in groups.items():
-        if len(group) == 3 and all(x.is_pure for x in owner.body) and _split_together(group, rows):
+        if len(group) == 3 and _are_independent(group, positions) and _split_together(group, rows):
             unsorted.add(owner)
             continue
         for heads in group:
@@ -90,4 +115,4 @@ def split_remaining_heads(block: Block) -> None:
         sort_by_use(owner)
 
 
-PATTERNS = (scale_before_joining, sum_joined_heads)
+PATTERNS = (restore_batch, scale_before_joining, sum_joined_heads)

@@ -10,7 +10,7 @@ MIN_LAYER_SIZE = 8 * TILE**2  # elements; below that, the gather's copies are sm
 
 
 def choose_layer(op: ttir.Gather) -> Tensor | None:
-    """stack[i] -> where(i == 0, stack[0], where(i == 1, ...)), which a kernel reads where it lies.
+    """stack[i] -> a tree of `where` over stack[0], stack[1], ..., which a kernel reads where it lies.
 
     ttnn.gather would make the leading dimension the last, in copies that tiles pad to 32 layers.
     """
@@ -18,8 +18,15 @@ def choose_layer(op: ttir.Gather) -> Tensor | None:
     is_one_layer = op.index.size == 1 and op.dim < op.rank - 2 and op.size >= MIN_LAYER_SIZE
     if not is_one_layer or layers > TILE or op.dtype not in (*NATIVE_FLOATS, "bool"):
         return None
-    chosen = build.slice_along(op.input, op.dim, 0, 1)
-    for layer in range(1, layers):
-        candidate = build.slice_along(op.input, op.dim, layer, layer + 1)
-        chosen = build.where(build.equal(op.index, layer), candidate, chosen)
-    return chosen
+
+    def among(first: int, count: int) -> Tensor:
+        """`count` is a power of two, so one bit of the position chooses a half."""
+        if count == 1:
+            return build.slice_along(op.input, op.dim, first, first + 1)
+        half = count // 2
+        if first + half >= layers:
+            return among(first, half)
+        lower, upper = among(first, half), among(first + half, half)
+        return build.where(build.not_equal(build.and_(op.index, half), 0), upper, lower)
+
+    return among(0, TILE)

@@ -4,7 +4,7 @@ Autodiff permutes both operands of a weight's gradient, and then its result. Eac
 """
 
 from ttc.dialects import ttir
-from ttc.dialects.kit import Block, Tensor
+from ttc.dialects.kit import Block, Op, Tensor
 from ttc.dialects.ttir import build
 from ttc.passes.prepare import Statics
 from ttc.passes.views import View, merged
@@ -39,18 +39,22 @@ def _turn_operands(op: ttir.Matmul, statics: Statics) -> ttir.Matmul:
     return op.update(**changes) if changes else op
 
 
+def _can_turn(op: Op) -> bool:
+    return isinstance(op, ttir.Matmul) and op.rank == op.b.rank == 2
+
+
 def _directions(x: Tensor, product: Tensor) -> set[str]:
     """How the uses of `x`, a view of the product, go through it. A product of matrices takes it "either" way."""
     if not isinstance(x, ttir.Permute):
         moves = [user for user in x.users if isinstance(user, ttir.Reshape | ttir.Permute)]
-        found = {"across"} if len(moves) < len(x.users) else set()
+        found = {
+            "either" if x is not product and _can_turn(user) else "across" for user in x.users if user not in moves
+        }
         return found.union(*(_directions(move, product) for move in moves))
     view = next((view for view in View.all_of(x) if view.source is product), None)
     direction = "down" if view and view.runs and view.runs[-1][1] == product.shape[-1] > 1 else "across"
     users = [each for user in x.users for each in (user.users if isinstance(user, ttir.Reshape) else [user])]
-    return {
-        "either" if isinstance(user, ttir.Matmul) and user.rank == user.b.rank == 2 else direction for user in users
-    }
+    return {"either" if _can_turn(user) else direction for user in users}
 
 
 def _turn_result(op: ttir.Matmul, statics: Statics) -> bool:

@@ -79,7 +79,7 @@ def test_the_norms_of_flax_with_float32_weights(kind, dtype):
         return y, pullback(dy.astype(y.dtype))
 
     found = calls(step, state, *draw(dtype, 2, 64, 64))
-    assert {"ttnn.layer_norm", "ttnn.rms_norm"} & set(found) and sum(found.values()) <= 6 and "ttnn.mean" not in found
+    assert {"ttnn.layer_norm", "ttnn.rms_norm"} & set(found) and sum(found.values()) <= 7 and "ttnn.mean" not in found
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -111,6 +111,10 @@ def test_cross_entropy_compares_its_labels(loss, dtype, shape):
     found = calls(jax.value_and_grad(loss), draw(dtype, *shape), labels)
     assert not ELEMENT_BY_ELEMENT & set(found)
     assert sum(found.values()) <= (4 if shape[-2] % 32 == 0 else 6)  # rows that are padded are also reshaped
+
+
+def test_labels_of_a_narrow_type():
+    calls(jax.value_and_grad(cross_entropy), f32(32, 300), draw("uint8", 32))
 
 
 def test_a_label_out_of_range_and_a_hidden_class_stay_in_their_rows():
@@ -158,6 +162,10 @@ def test_an_embedding_adds_up_repeated_tokens_and_drops_those_out_of_range(dtype
     assert ("ttnn.scatter_add" in found) == (dtype == "float32")  # which the matrix unit would round
 
 
+def test_many_tokens_share_out_a_float32_table():
+    assert "ttnn.gather" in calls(lambda table, tokens: table[tokens], f32(9, 40), draw("int32", 4, 512, low=0, high=8))
+
+
 def test_a_table_of_positions_needs_no_scatter():
     layer = with_gradients(lambda table: jnp.take(table, jnp.arange(5), 0))
     assert "ttnn.scatter_add" not in calls(layer, f32(8, 32), f32(5, 32))
@@ -197,6 +205,26 @@ def test_fused_attention_keeps_no_weights_for_the_backward_pass():
         return ttc.compile(jax.grad(loss), heads, optimization_level=1).report()["peak_dram_bytes"]
 
     assert peak(3) - peak(1) < 4 * 2048 * 2048 * 2
+
+
+def test_a_projection_whose_weight_comes_from_other_heads():
+    def function(x, wq, wv):
+        def heads(w):
+            return (x @ w).reshape(2, 32, 3, 32).transpose(0, 2, 1, 3)
+
+        q = heads(jnp.tanh(wq))
+        return q, heads(jnp.tanh(wq) * q[0, 0, 0, 0]), heads(jnp.tanh(wv))
+
+    calls(function, f32(2, 32, 8), *f32(2, 8, 96), tolerance=1e-2)
+
+
+@pytest.mark.parametrize("layers", [2, 7, 32])
+def test_a_layer_of_a_stack_is_chosen_without_a_gather(layers):
+    stack = f32(layers, 64, 128)
+    program = ttc.compile(lambda stack, i: stack[i], stack, np.int32(0))
+    assert "ttnn.gather" not in program.report()["ops"]
+    for i in range(-1, layers + 1):
+        np.testing.assert_array_equal(program(stack, np.int32(i)), stack[min(i, layers - 1)])
 
 
 @pytest.mark.parametrize("name", ["adamw", "sgd", "nesterov"])

@@ -73,6 +73,18 @@ def test_a_scalar_is_read_where_it_lies(check):
     assert ((2, 40, 40), "bfloat16") in kernel.inputs
 
 
+@pytest.mark.parametrize("diagonal", [-3, 0, 5])
+@pytest.mark.parametrize("compare", [jnp.less_equal, jnp.greater, jnp.equal])
+def test_a_triangular_mask_is_computed_and_any_other_is_read(compare, diagonal, check):
+    def function(x):
+        return jnp.where(compare(jnp.arange(50), jnp.arange(40)[:, None] + diagonal), x * 2, 7)
+
+    x = f32(2, 40, 50)
+    program = check(function, x)
+    assert_same_bits(program(x), function(x))
+    assert diagonal < 0 or len(kernels_of(program)[0].inputs) == 1 + (compare is jnp.equal)
+
+
 def test_a_path_through_another_op_splits_a_chain(check):
     def function(x):
         y = jnp.exp(x) * 2
