@@ -22,7 +22,10 @@ Attributes = Mapping[str, Any]
 Builder = Callable[[Source, Attributes], Sequence[Tensor] | None]
 
 KERNEL_TARGET = "ttc.kernel"
-_ANNOTATIONS = ("Sharding", "LayoutConstraint", "annotate_device_placement", "xla.sdy.FuncResultSharding")
+_ANNOTATIONS = (
+    *("Sharding", "LayoutConstraint", "annotate_device_placement", "xla.sdy.FuncResultSharding"),
+    "xla_mark_tensor",  # the edge of a composite in torch-xla's HLO
+)
 
 
 def _unary(kind: type[ttir.Unary]) -> Builder:
