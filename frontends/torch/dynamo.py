@@ -1,12 +1,15 @@
 """From a graph that Dynamo captured to functional ATen graphs: one to infer, or a forward and a backward one."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from functorch.compile import make_boxed_func, min_cut_rematerialization_partition
 from torch._dynamo.backends.common import aot_autograd
+from torch.nn.functional import scaled_dot_product_attention
+from torch.utils.checkpoint import CheckpointPolicy
 
 from ttc.frontends.torch.compiled import CompiledGraph
 from ttc.frontends.torch.settings import Settings
@@ -22,6 +25,10 @@ def compile_for_cpu_tensors(
                 f"the tt backend takes dense tensors on the CPU, but got a {x.layout} one on {x.device}",
                 remedy="Leave the model and its inputs on the CPU: ttc moves them to the device.",
             )
+
+    for node in graph.graph.find_nodes(op="call_function", target=scaled_dot_product_attention):
+        node.target = _attention_of_rank_4
+    graph.recompile()
 
     def compiler(name: str, aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
         return make_boxed_func(CompiledGraph(aten_graph, name, settings))
@@ -39,10 +46,26 @@ def compile_for_cpu_tensors(
     )(graph, example_inputs)
 
 
+def _attention_of_rank_4(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, attn_mask: Any = None, *rest: Any, **named: Any
+) -> torch.Tensor:
+    """PyTorch keeps attention whole only for operands of rank 4 with dense rows, and a mask of rank 2 or 4."""
+    heads = [x if x.stride(-1) == 1 else x.contiguous() for x in (query, key, value)]
+    lacking = max(4 - max(x.dim() for x in heads), 0)
+    heads = [x[(None,) * lacking] if lacking else x for x in heads]
+    mask = attn_mask[None] if attn_mask is not None and attn_mask.dim() == 3 else attn_mask
+    result = scaled_dot_product_attention(heads[0], heads[1], heads[2], mask, *rest, **named)
+    return result.reshape(result.shape[lacking:]) if lacking else result
+
+
 def _partition(joint: torch.fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
-    """Attention's gradient is made from its inputs alone, so the forward graph need not keep its two results."""
+    """Decides what the forward graph keeps. Attention's gradient needs its inputs alone, and not its two results."""
     gradient = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward.default
     for node in joint.graph.find_nodes(op="call_function", target=gradient):
         query = node.args[1]
         node.args = (*node.args[:4], query, query, *node.args[6:])
+    for node in joint.graph.nodes:  # random numbers come from the host, so checkpointing cannot draw them again
+        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()) and "recompute" in node.meta:
+            for kept in node, *(user for user in node.users if user.target is operator.getitem):
+                kept.meta["recompute"] = CheckpointPolicy.MUST_SAVE
     return min_cut_rematerialization_partition(joint, *args, **kwargs)

@@ -44,7 +44,8 @@ def sink_permute_of_image(op: ttir.Elementwise) -> Tensor | None:
         return None
     order = first.permutation
     for x in op.operands:
-        if len(long_dimensions(x.shape)) > 1 and not (isinstance(x, ttir.Permute) and x.permutation == order):
+        places = [order[d] for d in long_dimensions(x.shape)]
+        if places != sorted(places) and not (isinstance(x, ttir.Permute) and x.permutation == order):
             return None
     inner = op.clone(
         lambda x: x.input if isinstance(x, ttir.Permute) and x.permutation == order else build.unpermute(x, order)
@@ -70,6 +71,15 @@ def sink_permute_past_concat(op: ttir.Concat) -> Tensor | None:
         return None
     order = parts[0].permutation
     return build.permute(ttir.Concat(tuple(x.input for x in parts), order[op.dim]), order)
+
+
+def sink_permute_past_pooling(op: ttir.Sum | ttir.Max) -> Tensor | None:
+    """A global pool, which would otherwise be the only reason to permute the whole image."""
+    x = op.input
+    if not isinstance(x, ttir.Permute) or x.rank != 4 or not op.keep_dim or not _is_image(x.input):
+        return None
+    dimensions = tuple(sorted(x.permutation[d] for d in op.dim_arg))
+    return build.permute(type(op)(x.input, dimensions), x.permutation) if dimensions == (1, 2) else None
 
 
 def absorb_padding(op: ttir.Conv2d) -> Tensor | None:
@@ -101,6 +111,7 @@ PATTERNS = (
     sink_reshape_of_reduction,
     sink_permute_of_image,
     sink_permute_past_concat,
+    sink_permute_past_pooling,
     absorb_padding,
     postpone_scalar_factor,
 )

@@ -46,7 +46,7 @@ def convolution(out: Spec | None, x: Array, weight: Array, bias: Array | None, *
     else:
         edges = [(edge, edge) for edge in padding]
         y = lax.conv_general_dilated(x, weight, strides, edges, None, dilations, feature_group_count=groups)
-    return y if bias is None else y + bias.reshape(-1, *[1] * rank)
+    return y if bias is None else jnp.moveaxis(jnp.moveaxis(y, 1, -1) + bias, -1, 1)  # the device has channels last
 
 
 @lowers("convolution_backward")

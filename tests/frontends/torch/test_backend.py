@@ -158,6 +158,35 @@ def test_layers_arrive_fused_unless_that_is_switched_off(programs, options, fuse
     assert FUSED & set(report(programs[0])["ops"]) == fused
 
 
+def test_attention_of_rank_3_is_fused_too(programs):
+    def attend(x, mask):
+        return F.scaled_dot_product_attention(x, x.mT, value=x * 2, attn_mask=mask, scale=0.1)
+
+    x, mask = torch.randn(2, 32, 32), torch.rand(2, 32, 32) > 0.5
+    assert_close(on_tt(attend)(x.bfloat16(), mask).float(), attend(x, mask), 0.08)
+    assert "ttnn.transformer.scaled_dot_product_attention" in report(programs[0])["ops"]
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+@torch.no_grad()
+def test_the_fast_path_of_an_encoder_layer(programs, norm_first):
+    layer = nn.TransformerEncoderLayer(32, 2, 64, activation="gelu", batch_first=True, norm_first=norm_first).eval()
+    x, padding = torch.randn(2, 6, 32), torch.arange(6) >= torch.tensor([[6], [4]])
+    masks = {"src_key_padding_mask": padding} if norm_first else {"src_mask": ~torch.ones(6, 6).tril().bool()}
+    assert_close(on_tt(layer)(x, **masks), layer(x, **masks))
+    assert len(programs) == 1
+
+
+def test_checkpointing_keeps_the_dropout_mask():
+    def function(x):
+        return torch.utils.checkpoint.checkpoint(lambda y: F.dropout(y.exp()), x, use_reentrant=False)
+
+    x = torch.randn(64, requires_grad=True)
+    (y := on_tt(function)(x)).sum().backward()
+    assert_close(x.grad, y.detach())
+    assert 0 < y.count_nonzero() < 64
+
+
 def test_options_reach_the_compiler_and_wrong_ones_are_named(programs):
     on_tt(torch.sin, target="p150", optimization_level=0)(torch.ones(3))
     assert (programs[0].target, programs[0].options["optimization_level"]) == ("p150", 0)

@@ -40,3 +40,24 @@ func.func @joined_in_two_orders(%x: tensor<1x4x4x2xf32>, %w: tensor<2x2x1x1xf32>
   %3 = "ttir.concat"(%1, %2) <{dim = 1 : si32}> : (tensor<1x2x4x4xf32>, tensor<1x2x4x4xf32>) -> tensor<1x4x4x4xf32>
   return %3 : tensor<1x4x4x4xf32>
 }
+
+// CHECK-LABEL: @pooled_with_channels_last
+// CHECK-NEXT: "ttir.conv2d"
+// CHECK-NEXT: "ttir.sum"(%0)
+// CHECK-NEXT: "ttir.reshape"
+func.func @pooled_with_channels_last(%x: tensor<2x4x4x2xf32>, %w: tensor<3x2x1x1xf32>) -> tensor<2x3x1x1xf32> {
+  %0 = "ttir.conv2d"(%x, %w) <{stride = [1, 1], padding = [0, 0, 0, 0], dilation = [1, 1], groups = 1}> : (tensor<2x4x4x2xf32>, tensor<3x2x1x1xf32>) -> tensor<2x4x4x3xf32>
+  %1 = "ttir.permute"(%0) <{permutation = array<i64: 0, 3, 1, 2>}> : (tensor<2x4x4x3xf32>) -> tensor<2x3x4x4xf32>
+  %2 = "ttir.sum"(%1) <{dim_arg = [2, 3], keep_dim = true}> : (tensor<2x3x4x4xf32>) -> tensor<2x3x1x1xf32>
+  return %2 : tensor<2x3x1x1xf32>
+}
+
+// CHECK-LABEL: @summed_over_channels
+// CHECK: "ttir.permute"
+// CHECK-NEXT: "ttir.sum"
+func.func @summed_over_channels(%x: tensor<2x4x4x2xf32>, %w: tensor<3x2x1x1xf32>) -> tensor<2x1x4x4xf32> {
+  %0 = "ttir.conv2d"(%x, %w) <{stride = [1, 1], padding = [0, 0, 0, 0], dilation = [1, 1], groups = 1}> : (tensor<2x4x4x2xf32>, tensor<3x2x1x1xf32>) -> tensor<2x4x4x3xf32>
+  %1 = "ttir.permute"(%0) <{permutation = array<i64: 0, 3, 1, 2>}> : (tensor<2x4x4x3xf32>) -> tensor<2x3x4x4xf32>
+  %2 = "ttir.sum"(%1) <{dim_arg = [1], keep_dim = true}> : (tensor<2x3x4x4xf32>) -> tensor<2x1x4x4xf32>
+  return %2 : tensor<2x1x4x4xf32>
+}

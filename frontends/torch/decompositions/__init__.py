@@ -1,0 +1,11 @@
+"""Ops that have no rule, in terms of other ops. Nearly all are PyTorch's own; those here are missing there."""
+
+from ttc.frontends.torch.decompositions import (  # noqa: F401  (each registers its ops)
+    indexing,
+    layers,
+    resampling,
+    statistics,
+)
+from ttc.frontends.torch.decompositions.registry import decomposition_for
+
+__all__ = ["decomposition_for"]

@@ -1,0 +1,131 @@
+"""Layers that are single ops in PyTorch."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ttc.frontends.torch.decompositions.registry import aten, decomposes
+
+_SUM, _MAX = 0, 2  # modes of an embedding bag; 1 is the mean
+_KEY_PADDING = 1  # the kind of attention mask that is [batch, keys]
+
+
+@decomposes(aten.native_dropout.default)
+def dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
+    if train is False:
+        return x, torch.ones_like(x, dtype=torch.bool)
+    kept = aten.bernoulli.p(torch.empty_like(x, dtype=torch.bool), 1 - p)
+    return x * kept * (1 / (1 - p) if p < 1 else 0), kept
+
+
+@decomposes(aten._trilinear.default)
+def trilinear(*arguments: Any) -> Tensor:
+    """Three tensors, the dimensions that each lacks, and those that their product is summed over."""
+    factors, lacking, summed = list(arguments[:3]), arguments[3:6], arguments[6]
+    rank = factors[0].dim() + len(lacking[0])
+    kept = [[d for d in range(rank) if d not in dims] for dims in (*lacking, summed)]
+    return torch.einsum(*(part for pair in zip(factors, kept) for part in pair), kept[3])
+
+
+@decomposes(aten.addbmm.default)
+def addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
+
+
+@decomposes(aten._grouped_mm.default)
+def grouped_product(x: Tensor, weights: Tensor, offs: Tensor | None = None, *rest: Any, **named: Any) -> Tensor:
+    """A mixture of experts. Shapes are static, so each expert sees every row, and the others' rows are dropped."""
+    if offs is None:
+        return torch.bmm(x, weights)
+    rows = torch.arange(x.shape[0 if weights.dim() == 3 else 1])
+    starts = torch.cat([offs.new_zeros(1), offs[:-1]])
+    chosen = (rows >= starts[:, None]) & (rows < offs[:, None])
+    if (x.dim(), weights.dim()) == (2, 2):  # the gradient of the weights
+        return torch.where(chosen[:, None], x, 0) @ weights
+    if x.dim() != 2:
+        return NotImplemented
+    return functools.reduce(torch.add, (torch.where(own[:, None], x @ w, 0) for own, w in zip(chosen, weights)))
+
+
+def _bags(indices: Tensor, offsets: Tensor, count: int, padding: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Each index's bag, whether it counts, and each bag's size."""
+    bags = (torch.arange(len(indices))[:, None] >= offsets[1:count]).sum(1)
+    counts = indices != padding
+    return bags, counts, ((bags == torch.arange(count)[:, None]) & counts).sum(1)
+
+
+@decomposes(aten._embedding_bag.default, aten._embedding_bag_forward_only.default)
+def embedding_bag(table: Tensor, indices: Tensor, offsets: Tensor, *rest: Any) -> Sequence[Tensor]:
+    _, mode, _, factors, has_end, padding = *rest, *(False, _SUM, False, None, False, -1)[len(rest) :]
+    bags, counts, sizes = _bags(indices, offsets, len(offsets) - has_end, padding)
+    rows, zeros = aten.embedding(table, indices), table.new_zeros(len(sizes), table.shape[1])
+    rows = torch.where(
+        counts[:, None], rows if factors is None else rows * factors[:, None], -math.inf if mode == _MAX else 0
+    )
+    if mode == _MAX:
+        result = torch.where(sizes[:, None] > 0, zeros.index_reduce(0, bags, rows, "amax", include_self=False), 0)
+    else:
+        result = zeros.index_add(0, bags, rows) / (1 if mode == _SUM else sizes.clamp(min=1)[:, None])
+    return result, bags, sizes, sizes
+
+
+@decomposes(aten._embedding_bag_backward.default)
+def embedding_bag_backward(gradient: Tensor, indices: Tensor, offsets: Tensor, *rest: Any) -> Tensor:
+    count, by_frequency, mode, sparse, factors, padding = (*rest, -1)[3:9]
+    if by_frequency or sparse or mode == _MAX:
+        return NotImplemented
+    bags, _, sizes = _bags(indices, offsets, len(gradient), padding)
+    rows = (gradient / (1 if mode == _SUM else sizes.clamp(min=1)[:, None])).index_select(0, bags)
+    return aten.embedding_dense_backward(
+        rows if factors is None else rows * factors[:, None], indices, count, padding, False
+    )
+
+
+def _heads(inputs: Sequence[Tensor], count: int, weight: Tensor, bias: Tensor) -> list[Tensor]:
+    projected = map(functional.linear, inputs, weight.chunk(3), bias.chunk(3))
+    return [x.unflatten(-1, (count, -1)).transpose(1, 2) for x in projected]
+
+
+def _visible(mask: Tensor | None, kind: int | None) -> Tensor | None:
+    return None if mask is None else (mask[:, None, None] if kind == _KEY_PADDING else mask) == 0
+
+
+@decomposes(aten._native_multi_head_attention.default)
+def multi_head_attention(*arguments: Any) -> tuple[Tensor, Tensor]:
+    """The fast path of nn.MultiheadAttention."""
+    *inputs, _, count, weight, bias, out_weight, out_bias = arguments[:9]
+    mask, wants_weights, averages, kind = *arguments[9:], *(None, True, True, None)[len(arguments) - 9 :]
+    (query, key, value), visible = _heads(inputs, count, weight, bias), _visible(mask, kind)
+    if wants_weights:
+        scores = query @ key.mT * query.shape[-1] ** -0.5
+        weights = (scores if visible is None else torch.where(visible, scores, -math.inf)).softmax(-1)
+        mixed, weights = weights @ value, weights.mean(1) if averages else weights
+    else:
+        mixed, weights = functional.scaled_dot_product_attention(query, key, value, visible), query.new_zeros(0)
+    return functional.linear(mixed.transpose(1, 2).flatten(2), out_weight, out_bias), weights
+
+
+@decomposes(aten._transformer_encoder_layer_fwd.default)
+def encoder_layer(x: Tensor, *arguments: Any) -> Tensor:
+    """The fast path of nn.TransformerEncoderLayer."""
+    attention, (is_gelu, norm_first, epsilon) = arguments[:6], arguments[6:9]
+    first_norm, second_norm, up, down = (arguments[start : start + 2] for start in range(9, 17, 2))
+    mask, kind = (*arguments[17:], None, None)[:2]
+
+    def attend(x: Tensor) -> Tensor:
+        return multi_head_attention(x, x, x, *attention, mask, False, False, kind)[0]
+
+    def expand(x: Tensor) -> Tensor:
+        return functional.linear((functional.gelu if is_gelu else functional.relu)(functional.linear(x, *up)), *down)
+
+    for layer, (gain, shift) in (attend, first_norm), (expand, second_norm):
+        norm = functools.partial(
+            functional.layer_norm, normalized_shape=x.shape[-1:], weight=gain, bias=shift, eps=epsilon
+        )
+        x = x + layer(norm(x)) if norm_first else norm(x + layer(x))
+    return x

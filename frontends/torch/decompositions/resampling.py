@@ -1,0 +1,50 @@
+"""Antialiased resizing, and the gradient of any resizing, as one matrix product for each axis."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ttc.frontends.torch.decompositions.registry import aten, decomposes
+
+
+def _resampling_matrix(
+    op: Any, lengths: Sequence[int], counts: Sequence[int], axis: int, rest: Sequence[Any]
+) -> Tensor:
+    """[length, count]: what the op does along one axis, found by giving it an identity matrix."""
+    rank, length = len(lengths), lengths[axis]
+    flags = [x for x in rest if isinstance(x, bool)]
+    scales = [scale if d == axis else None for d, scale in enumerate([*rest[len(flags) :], *[None] * rank][:rank])]
+    # The other axes have two elements, since some of PyTorch's kernels treat one specially.
+    identity = torch.eye(length).reshape(length, 1, length, *[1] * (rank - 1)).expand(-1, -1, -1, *[2] * (rank - 1))
+    size = [counts[axis] if d == axis else 2 for d in range(rank)]
+    resampled = op(identity.movedim(2, 2 + axis).contiguous(), size, *flags, *scales)
+    return resampled.movedim(2 + axis, 1).reshape(length, counts[axis], -1)[..., 0]
+
+
+def _resample(op: Any, x: Tensor, counts: Sequence[int], *rest: Any) -> Tensor:
+    for axis in range(len(counts)):
+        matrix = _resampling_matrix(op, x.shape[2:], counts, axis, rest)
+        x = (x.movedim(2 + axis, -1) @ matrix.to(x.dtype)).movedim(-1, 2 + axis)
+    return x
+
+
+def _resample_backward(op: Any, gradient: Tensor, counts: Sequence[int], shape: Sequence[int], *rest: Any) -> Tensor:
+    for axis in range(len(counts)):
+        matrix = _resampling_matrix(op, shape[2:], counts, axis, rest)
+        gradient = (gradient.movedim(2 + axis, -1) @ matrix.T.to(gradient.dtype)).movedim(-1, 2 + axis)
+    return gradient
+
+
+for _name in ("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"):
+    decomposes(getattr(aten, _name).default)(functools.partial(_resample, getattr(aten, _name).default))
+for _name in (
+    *("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa", "upsample_bicubic2d"),
+    *("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"),
+    *(f"{kind}{rank}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for rank in (1, 2, 3)),
+):
+    decomposes(getattr(aten, f"{_name}_backward").default)(
+        functools.partial(_resample_backward, getattr(aten, _name).default)
+    )
