@@ -21,12 +21,22 @@ TTNN_VENV := .venv-ttnn
 TTNN_LINK := $(VENV)/.ttnn-python
 FIND_TTNN := [ ! -f $(TTNN_LINK) ] || export TTC_TTNN_PYTHON="$${TTC_TTNN_PYTHON:-$$(cat $(TTNN_LINK))}"
 
-.PHONY: test demo ttnn torch zoo lint install-check docs schema benchmark
+TORCH_XLA_VENV ?= .venv-torch-xla
+
+.PHONY: test test-torch-xla demo ttnn torch zoo lint install-check docs schema benchmark
 
 test: $(INSTALLED)
 	@[ -n "$$TTC_TTNN_PYTHON" ] || $(MAKE) --no-print-directory ttnn || \
 		{ [ "$$REQUIRE_TTNN" != 1 ] && echo "Going on without ttnn: the tests that need it will be skipped."; }
 	$(FIND_TTNN); "$(BIN)/python" -m pytest $(PYTEST_ARGS)
+
+# torch-xla needs an older torch than ttc[torch] does. Needs micromamba, mamba or conda.
+test-torch-xla: $(TORCH_XLA_VENV)/.installed
+	"$(TORCH_XLA_VENV)/bin/python" -m pytest tests/frontends/test_torch_xla.py
+
+$(TORCH_XLA_VENV)/.installed: scripts/torch-xla-env pyproject.toml setup.py $(wildcard frontends/pjrt/shim/*)
+	scripts/torch-xla-env "$(TORCH_XLA_VENV)"
+	touch $@
 
 demo: $(DEMO_INSTALLED)
 	"$(BIN)/python" examples/gpt2.py $(DEMO_ARGS)

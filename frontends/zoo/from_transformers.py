@@ -66,10 +66,14 @@ def _inputs(model: Any, batch: int, length: int) -> dict[str, np.ndarray]:
 
     inputs = {}
     if main == "input_ids" or is_dual:
-        inputs["input_ids"] = tokens(config.get_text_config())
+        text = config.get_text_config()
+        ids = inputs["input_ids"] = tokens(text)
+        last = ids.shape[1] * 7 // 8  # padding follows it
+        if isinstance(end := getattr(text, "eos_token_id", None), int) and end < text.vocab_size:
+            ids[ids == end] = (end + 1) % text.vocab_size
+            ids[:, last] = end  # some classifiers read their result there
         if "attention_mask" in taken:
-            inputs["attention_mask"] = np.ones_like(inputs["input_ids"])
-            inputs["attention_mask"][:, inputs["input_ids"].shape[1] * 7 // 8 + 1 :] = 0  # some padding
+            inputs["attention_mask"] = np.tile(np.arange(ids.shape[1]) <= last, (batch, 1)).astype(np.int64)
     if main == "pixel_values" or is_dual:
         vision = getattr(config, "vision_config", None) or getattr(config, "encoder", None) or config
         size = getattr(vision, "image_size", None) or IMAGE_SIZE

@@ -3,6 +3,7 @@
 from ttc.frontends.onnx.ops import (  # noqa: F401  (each registers its ops)
     constants,
     control,
+    decoders,
     elementwise,
     indexing,
     layers,

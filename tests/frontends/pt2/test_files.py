@@ -137,6 +137,13 @@ def as_size(files):
     graph_of(files)["tensor_values"]["extra"]["sizes"][0]["as_expr"]["expr_str"] = PLANTED
 
 
+def as_names(files):
+    """PyTorch writes these into the Python that it makes of a graph."""
+    for node in graph_of(files)["nodes"]:
+        node["name"] = f"a = {PLANTED}; b"
+        node["metadata"]["stack_trace"] = f'File "x", line 1, in f\n{PLANTED}\r{PLANTED}\n'
+
+
 def as_target(target):
     return lambda files: graph_of(files)["nodes"][-1].update(target=target)
 
@@ -148,6 +155,7 @@ HIDING_PLACES = {
     "old weights": (lambda files: files.update({"data/weights/model.pt": pickled()}), "pickled object"),
     "sample inputs": (lambda files: files.update({"data/sample_inputs/model.pt": pickled()}), None),
     "guard": (lambda files: files["models/model.json"]["guards_code"].append(PLANTED), None),
+    "names": (as_names, None),
     "size": (as_size, "is dynamic"),
     "function": (as_target("torch.os.system"), "'torch.os.system' is not supported"),
     "op that writes": (as_target("torch.ops.aten.save.default"), "'aten.save.default' is not supported"),
