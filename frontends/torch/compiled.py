@@ -62,7 +62,7 @@ class CompiledGraph:
         source = write_stablehlo(trace, widths, signature, composites=self._settings.composites)
         program = compile_source(source, self._settings.options)
         record(program)
-        executable = Executable(program, open_device(target_named(program.target)))
+        executable = Executable(program, open_device(target_named(program.target), mesh=program.mesh))
         variants.append(_Variant(trace, results, widths, find_lookups(trace), executable))
         return variants[-1]
 

@@ -18,6 +18,7 @@ from ttc.dialects.context import mlir_context, parse, run_passes
 from ttc.frontends.pjrt import PLATFORM
 from ttc.frontends.torch import arrays
 from ttc.frontends.torch.aten import rule_for
+from ttc.frontends.torch.aten.elementwise import as_type
 from ttc.frontends.torch.integers import INT32_MAX, Widths
 from ttc.frontends.torch.steps import Step, Trace, is_constant
 
@@ -92,15 +93,11 @@ class _Builder:
         named = {name: value for name, value in step.kwargs.items() if name not in _IGNORED}
         args, kwargs = pytree.tree_map_only(torch.Tensor, operand, (list(step.args), named))
         specs = [None if x is None else _spec(x, self.widths) for x in step.results]
-        working = specs
-        if any(map(_is_wide, pytree.tree_leaves((args, kwargs)))) and torch.Tag.pointwise in step.op.tags:
-            working = [
-                jax.ShapeDtypeStruct(x.shape, arrays.numpy_dtype(x.dtype)) for x in step.results if x is not None
-            ]
+        out: Any = specs[0] if len(step.op._schema.returns) == len(specs) == 1 else specs
+        if torch.Tag.pointwise in step.op.tags and any(map(_is_wide, pytree.tree_leaves((args, kwargs)))):
+            out = out.update(dtype=np.int64) if out.dtype == np.int32 else out  # only the result is known to fit
         try:
-            built = rule.build(
-                working[0] if len(step.op._schema.returns) == len(specs) == 1 else working, *args, **kwargs
-            )
+            built = rule.build(out, *args, **kwargs)
             for tensor, spec, value in zip(step.results, specs, built if isinstance(built, list | tuple) else [built]):
                 if spec is not None and value is not None:
                     self.values[id(tensor)] = _conform(value, spec)
@@ -115,9 +112,7 @@ def _is_wide(x: Any) -> bool:
 def _conform(value: Any, spec: jax.ShapeDtypeStruct) -> jax.Array:
     if value.shape != spec.shape:
         raise ValueError(f"its rule gives the shape {value.shape}, not {spec.shape}")
-    return (
-        value if isinstance(value, jax.Array) and value.dtype == spec.dtype else jnp.asarray(value).astype(spec.dtype)
-    )
+    return as_type(jnp.asarray(value), spec.dtype)
 
 
 def _label(module: ir.Module, trace: Trace, signature: Signature) -> None:
@@ -148,10 +143,8 @@ def _label(module: ir.Module, trace: Trace, signature: Signature) -> None:
 
 
 def _argument(signature: Signature, position: int) -> ir.DictAttr:
-    names, marks = (
-        signature.input_names,
-        {"jax.buffer_donor": signature.donated, "ttcore.parameter": signature.parameters},
-    )
+    names = signature.input_names
+    marks = {"jax.buffer_donor": signature.donated, "ttcore.parameter": signature.parameters}
     attributes: dict[str, Any] = {mark: ir.BoolAttr.get(True) for mark, marked in marks.items() if position in marked}
     name = names[position] if position < len(names) else f"input{position}"
     return ir.DictAttr.get({"ttir.name": ir.StringAttr.get(name), **attributes})

@@ -14,9 +14,10 @@ _OWN: dict[Any, Decomposition] = {}
 def decomposition_for(op: Any) -> Decomposition | None:
     if op in _OWN:
         return _OWN[op]
-    if op._can_decompose():
-        return op.decompose
-    return decomposition_table.get(op) or getattr(op, "impl_aten", None)
+    composite = op.decompose if op._can_decompose() else None
+    if composite and not op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CPU):  # it is what eager mode runs
+        return composite
+    return decomposition_table.get(op) or composite or getattr(op, "impl_aten", None)
 
 
 def decomposes(*ops: Any) -> Callable[[Decomposition], Decomposition]:

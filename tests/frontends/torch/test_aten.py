@@ -32,7 +32,14 @@ def places(x):
 CASES = {
     "promotion": lambda x: (places(x) / 2, places(x) > 1.5, (x > 0) + 1, places(x) % -3, x.bfloat16() * x[0, 0, 0, 0]),
     "arithmetic": lambda x: (x.abs() ** 1.5, 2**x, torch.rsub(x, 1, alpha=3), x.div(0.7, rounding_mode="floor")),
-    "activations": lambda x: (F.gelu(x, approximate="tanh"), F.hardswish(x), F.elu(x), F.glu(x), F.softplus(x)),
+    "activations": lambda x: (
+        F.gelu(x, approximate="tanh"),
+        F.hardswish(x),
+        F.elu(x),
+        F.mish(x),
+        F.glu(x),
+        F.softplus(x),
+    ),
     "views": lambda x: (x[:, 1::2, -3:].sin(), x.roll((1, -2), (2, 3)), x.unfold(3, 3, 2) * 2, x.diagonal(1, 2, 3) * 2),
     "padding": lambda x: (F.pad(x, (1, -2, 0, 3), value=2), F.pad(x, (2, 1, 1, 0), "reflect"), x.repeat(2, 1, 1, 2)),
     "slice updates": lambda x: (assign(x, (..., slice(1, 7, 3)), 0), assign(x, (1, -1), x[0, 0]), assign(x, x > 0, 1)),

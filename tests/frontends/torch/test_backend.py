@@ -128,7 +128,7 @@ def test_results_have_eagers_strides_and_aliases():
 
 def test_integers_are_exact_and_stay_on_the_device_while_they_fit(programs):
     def function(x):
-        return (x * x + 7).sum(0), x.argmax(), x // 3
+        return (x * x + 7).sum(0), x.argmax(), x // 3, x % 1000
 
     compiled = on_tt(function)
     for values, on_host in ([3, -900], False), ([100_000, 5], True), ([-(2**40), 2**33], True), ([1, 7], False):
@@ -185,6 +185,13 @@ def test_checkpointing_keeps_the_dropout_mask():
     (y := on_tt(function)(x)).sum().backward()
     assert_close(x.grad, y.detach())
     assert 0 < y.count_nonzero() < 64
+
+
+@torch.no_grad()
+def test_auto_shard_spreads_a_model_over_the_chips(programs):
+    model, x = nn.Sequential(nn.Linear(64, 256), nn.ReLU(), nn.Linear(256, 64)), torch.randn(64, 64)
+    assert_close(on_tt(model, target="n300", auto_shard=True)(x), model(x))
+    assert programs[0].mesh.size == 2
 
 
 def test_options_reach_the_compiler_and_wrong_ones_are_named(programs):
