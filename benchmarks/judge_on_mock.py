@@ -19,18 +19,16 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
 from ttc.compiler.python_writer import write_python
-from ttc.runtime import binary, dtypes
-from ttc.runtime.buffer import Buffer
-from ttc.runtime.devices import open_device
+from ttc.runtime import binary
+from ttc.runtime.devices import device_for
 from ttc.runtime.devices.ttnn.mock import MockDevice, script_environment
 from ttc.runtime.devices.ttnn.mock_process import ttnn_python, without_ttnn_settings
 from ttc.runtime.errors import TtcError
-from ttc.runtime.executor import Executable
+from ttc.runtime.executor import run_on_zeros
 from ttc.runtime.hardware.plan import plan_memory
 from ttc.runtime.hardware.targets import TARGETS
 from ttc.runtime.program import Program
@@ -51,11 +49,10 @@ def cases(folder: Path) -> Iterator[tuple[str, Callable[[], Any], tuple[int, ...
 
 
 def real_peak_l1_bytes(program: Program) -> int:
-    device = open_device(TARGETS[program.target], "mock")
+    device = device_for(program, "mock")
     assert isinstance(device, MockDevice)
-    zeros = (np.broadcast_to(np.zeros((), dtypes.numpy_dtype(spec.dtype)), spec.shape) for spec in program.inputs)
     with device.measuring_l1() as usage:
-        Executable(program, device)([Buffer.from_host(array) for array in zeros])
+        run_on_zeros(program, device)
     return usage.peak_bytes
 
 

@@ -10,10 +10,9 @@ from ttc.compiler.accuracy import DEFAULT_PCC, CheckReport, check_program, compi
 from ttc.compiler.failures import Compilation
 from ttc.frontends.api import read_arguments
 from ttc.runtime.api import as_input
-from ttc.runtime.devices import open_device
+from ttc.runtime.devices import device_for
 from ttc.runtime.errors import InputError
 from ttc.runtime.executor import check_input_count
-from ttc.runtime.hardware.targets import target_named
 from ttc.runtime.naming import input_label
 
 
@@ -37,8 +36,7 @@ def check(
     if lowered:
         paths = (path for path, _ in jax.tree.leaves_with_path(lowered.out_info))
         names = ["token"] * len(tokens) + ["output" + jax.tree_util.keystr(path) for path in paths]
-    opened = open_device(target_named(program.target), device, program.mesh)
-    return check_program(paired, inputs, opened, pcc, names)
+    return check_program(paired, inputs, device_for(program, device), pcc, names)
 
 
 def _to_numpy(leaf: Any) -> np.ndarray:

@@ -247,6 +247,11 @@ _OWN_OPS: dict[str, Callable[[Executable, Operation], Body]] = {
 }
 
 
+def run_on_zeros(program: Program, device: Device) -> None:
+    """For a device that has no values, or for what a run takes whatever they are."""
+    Executable(program, device)([Buffer.from_host(zeros(spec)) for spec in program.inputs])
+
+
 def _array(value: np.ndarray | Buffer) -> np.ndarray:
     return value.numpy() if isinstance(value, Buffer) else value
 

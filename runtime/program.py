@@ -85,6 +85,7 @@ class Program:
     mesh: Mesh = ONE_CHIP
     input_shardings: tuple[Sharding, ...] = ()  # none on one chip
     output_shardings: tuple[Sharding, ...] = ()
+    format_version: int | None = field(default=None, compare=False)  # of the file that it was read from
 
     @property
     def inputs(self) -> list[TensorSpec]:

@@ -31,7 +31,7 @@ def report(program: Program) -> dict[str, Any]:
     inputs = _described(program.inputs, program.main.arguments, program.input_shardings)
     names = program.input_names or [""] * len(program.inputs)
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": program.format_version or FORMAT_VERSION,
         "name": program.name,
         "target": program.target,
         "mesh": list(program.mesh.shape),

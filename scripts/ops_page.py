@@ -37,7 +37,8 @@ Turned into those first: every CHLO op, and
 
 {expanded}
 
-The dynamic forms need shapes that follow from the inputs' shapes. Collectives need a mesh of [several chips](multi-chip.md).
+The dynamic forms need shapes that follow from the inputs' shapes. Collectives need a mesh of
+[several chips](multi-chip.md).
 
 ## StableHLO on the host
 

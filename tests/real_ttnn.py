@@ -3,13 +3,10 @@
 import importlib.util
 import os
 
-import numpy as np
 import pytest
 
-from ttc.runtime import dtypes
-from ttc.runtime.buffer import Buffer
-from ttc.runtime.devices import open_device
-from ttc.runtime.executor import Executable
+from ttc.runtime.devices import device_for, open_device
+from ttc.runtime.executor import run_on_zeros
 from ttc.runtime.hardware.targets import target_named
 
 HAS_TTNN = bool(os.environ.get("TTC_TTNN_PYTHON") or importlib.util.find_spec("ttnn"))
@@ -23,10 +20,9 @@ needs_ttnn = pytest.mark.skipif(
 
 def replay(program):
     """Runs a program on the mock device, and gives the L1 that it used: `.peak_bytes`, and `.ops` for each op."""
-    device = open_device(target_named(program.target), "mock", program.mesh)
-    zeros = [np.broadcast_to(np.zeros((), dtypes.numpy_dtype(spec.dtype)), spec.shape) for spec in program.inputs]
+    device = device_for(program, "mock")
     with device.measuring_l1() as usage:
-        Executable(program, device)([Buffer.from_host(array) for array in zeros])
+        run_on_zeros(program, device)
     return usage
 
 

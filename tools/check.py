@@ -4,9 +4,8 @@ import argparse
 
 from ttc.compiler.accuracy import DEFAULT_PCC, check_program, compile_paired
 from ttc.compiler.failures import Compilation
-from ttc.runtime.devices import open_device
+from ttc.runtime.devices import device_for
 from ttc.runtime.errors import InputError
-from ttc.runtime.hardware.targets import target_named
 from ttc.tools.flags import add_model_flags, read_given_model, read_options
 from ttc.tools.inputs import add_input_flags, read_inputs
 
@@ -36,7 +35,6 @@ def run(arguments: argparse.Namespace) -> int:
     if program.inputs and not arguments.inputs and not arguments.random:
         raise InputError("the model has inputs, and none are given", remedy="Give .npy or .npz files, or --random.")
     inputs = read_inputs(arguments, program)
-    device = open_device(target_named(program.target), arguments.device, program.mesh)
-    report = check_program(paired, inputs, device, arguments.pcc)
+    report = check_program(paired, inputs, device_for(program, arguments.device), arguments.pcc)
     print(report)
     return 0 if report.passed else 1

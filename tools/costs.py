@@ -12,6 +12,7 @@ from ttc.runtime.files import write_atomically
 from ttc.runtime.hardware.costs.rows import sample_of
 from ttc.runtime.hardware.costs.table import Table, column_name, read_table
 from ttc.runtime.spreadsheets import as_text
+from ttc.runtime.wording import table_lines
 
 PREDICTED = "predicted_ns"
 
@@ -60,7 +61,5 @@ def _summary(table: Table, predictions: Mapping[int, float]) -> str:
     if not errors:
         return "\n".join([*lines, "None of them has a time in device_ns to compare with."])
     groups = [*sorted(errors.items()), ("all", [error for group in errors.values() for error in group])]
-    width = max(len(name) for name, _ in groups)
-    lines.append(f"{'op':{width}}  measured rows  median error")
-    lines += [f"{name:{width}}  {len(group):13}  {statistics.median(group):12.1%}" for name, group in groups]
-    return "\n".join(lines)
+    rows = [(name, len(group), f"{statistics.median(group):.1%}") for name, group in groups]
+    return "\n".join(lines + table_lines([("op", "measured rows", "median error"), *rows], "<>>"))

@@ -10,6 +10,7 @@ from ttc.runtime.devices import default_device_name, find_card
 from ttc.runtime.devices.cards import find_system, find_ttsim, list_cards
 from ttc.runtime.devices.ttnn.mock import find_ttnn, script_environment
 from ttc.runtime.hardware.targets import TARGETS, Target, target_named
+from ttc.runtime.wording import table_lines
 
 _HEADINGS = ("device", "kind", "target", "arch", "chips", "mesh", "grid", "L1 a core", "DRAM a chip", "clock", "where")
 
@@ -33,11 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(devices, indent=2))
         return 0
-    rows = [_HEADINGS, *map(_row, devices)]
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
-    print("* the default")
+    print(*table_lines([_HEADINGS, *map(_row, devices)]), "* the default", sep="\n")
     if not any(device["device"] == "mock" for device in devices):
         print("There is no mock device without the ttnn library: run `make ttnn`, or set TTC_TTNN_PYTHON.")
     return 0

@@ -8,8 +8,8 @@ from typing import Any
 
 from ttc.runtime import binary
 from ttc.runtime.hardware.targets import target_named
-from ttc.runtime.profile.wording import size_text
 from ttc.runtime.report import report
+from ttc.runtime.wording import size_text
 
 MAX_LISTED = 8
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ttc.compiler.accuracy.metrics import OutputCheck
 from ttc.compiler.accuracy.search import LARGE_SHARE
+from ttc.runtime.wording import table_lines
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,11 @@ class CheckReport:
 
     def __str__(self) -> str:
         rows = [("output", "type", "score", "error", "max error", ""), *map(self._row, self.outputs)]
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         failed = sum(output.score < self.threshold for output in self.outputs)
         verdict = (
             f"FAILED: {failed} of {len(self.outputs)} outputs are under" if failed else "passed: every output reaches"
         )
-        return "\n\n".join(["\n".join(lines), *map(str, self.findings), f"{verdict} {self.threshold}"])
+        return "\n\n".join(["\n".join(table_lines(rows)), *map(str, self.findings), f"{verdict} {self.threshold}"])
 
     __repr__ = __str__  # for pytest's message and for notebooks
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from ttc.dialects.kit.graph import Block, Op, Tensor, located
+from ttc.dialects.kit.graph import Block, Op, located
+from ttc.dialects.kit.tensors import Tensor
 
 
 def copy_ops(ops: Iterable[Op], copies: dict[Tensor, Tensor]) -> None:

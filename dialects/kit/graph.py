@@ -1,4 +1,4 @@
-"""Tensors, ops and blocks.
+"""Ops and blocks.
 
 Each wraps its MLIR object and indexes it in Python (fields, users, order), since a read through the bindings costs
 microseconds and patterns make millions. Every change goes through this file, which keeps the two equal.
@@ -14,101 +14,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 from jaxlib.mlir import ir
 
-from ttc.dialects.kit.attributes import Literal, Spelling, spell
+from ttc.dialects.kit.attributes import Literal
+from ttc.dialects.kit.fields import REQUIRED, Field, attr, from_result, regions
 from ttc.dialects.kit.locations import describe
+from ttc.dialects.kit.tensors import Argument, Result, Tensor
 from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.tensors import Memory, Shape, TensorSpec
+from ttc.runtime.hardware.tensors import TensorSpec
 from ttc.runtime.program import Operation, Value
 
 if TYPE_CHECKING:
     from ttc.dialects.kit.module import Module
 
-REQUIRED: Any = object()
 DECLARED: dict[str, type[Op]] = {}
-
-
-@dataclass(frozen=True)
-class Field:
-    kind: str  # "operand", "operands", "attribute", "result" (a part of the result's type) or "regions"
-    default: Any = REQUIRED
-    spelling: Spelling = spell
-
-
-def attr(spelling: Spelling, *, default: Any = REQUIRED) -> Any:
-    """An attribute with a spelling of its own."""
-    return Field("attribute", default, spelling)
-
-
-def from_result() -> Any:
-    """`shape`, `dtype`, `layout` or `spec`: given to the builder, and stored in the result's type alone."""
-    return Field("result")
-
-
-def regions() -> Any:
-    """A tuple of blocks."""
-    return Field("regions")
-
-
-class Tensor:
-    """An SSA value. The result of an op with one result *is* that op, so `match` sees through it."""
-
-    spec: TensorSpec
-    shape: Shape
-    dtype: str
-    users: list[Op]  # one entry a use
-    producer: Op | None
-    successor: Tensor | None = None  # what last took its place, with the same elements; `ttc check` follows these
-    _value: Any
-
-    def _adopt(self, value: Any, spec: TensorSpec, producer: Op | None) -> None:
-        self._value, self.users, self.producer = value, [], producer
-        self.spec, self.shape, self.dtype = spec, spec.shape, spec.dtype
-
-    @property
-    def rank(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return self.spec.size
-
-    @property
-    def owner(self) -> Block:
-        assert self.producer
-        return self.producer.block
-
-    def replace(self, new: Tensor) -> None:
-        """Make every user but `new` itself take `new`."""
-        self.successor = new
-        for user in dict.fromkeys(self.users):
-            if user is not new.producer:
-                user.swap_operand(self, new)
-
-    def place(self, memory: Memory) -> Self:
-        """Put a device tensor in another memory."""
-        self.spec = self.spec._replace(memory=memory)
-        self._value.set_type(self.owner.module.type_of(self.spec))
-        return self
-
-
-class Argument(Tensor):
-    def __init__(self, block: Block, index: int, value: Any, spec: TensorSpec) -> None:
-        self.block, self.index = block, index
-        self._adopt(value, spec, None)
-
-    @property
-    def owner(self) -> Block:
-        return self.block
-
-
-class Result(Tensor):
-    """One result of an op that may have several."""
-
-    __match_args__ = ("producer", "index")
-
-    def __init__(self, producer: Op, index: int, value: Any, spec: TensorSpec) -> None:
-        self.index = index
-        self._adopt(value, spec, producer)
 
 
 @dataclass

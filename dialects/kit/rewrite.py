@@ -7,7 +7,8 @@ import typing
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ttc.dialects.kit.graph import Block, Op, Tensor, captures
+from ttc.dialects.kit.graph import Block, Op, captures
+from ttc.dialects.kit.tensors import Tensor
 
 # Takes the op that its first parameter's annotation names, and returns what replaces the op's results, or None.
 # It builds new ops but erases nothing; what it built in vain is dropped.

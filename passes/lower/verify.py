@@ -5,13 +5,11 @@ from ttc.passes.context import PassContext
 from ttc.runtime.errors import CompileError, DeviceError
 from ttc.runtime.hardware import rules
 
-_EXECUTORS_OWN = ("ttnn.deallocate", "ttnn.to_device", "ttnn.from_device")
-
 
 def verify_ttnn(function: Function, context: PassContext) -> None:
     checked = set()
     for op in function.block.walk():
-        if op.name.startswith("ttnn.") and op.name not in _EXECUTORS_OWN:
+        if op.name.startswith("ttnn."):
             key = (op.name, op.properties, *(value.spec for value in (*op.operands, *op.results)))
             if key not in checked:
                 checked.add(key)

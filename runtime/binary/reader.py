@@ -63,6 +63,7 @@ class _Reader:
             parts.mesh,
             parts.inputs,
             parts.outputs,
+            root.FormatVersion(),
         )
 
     def once(self, read: Callable[[Any], Any], table: Any) -> Any:

@@ -7,9 +7,10 @@ from ttc.runtime.devices.cards import find_card
 from ttc.runtime.devices.device import Device
 from ttc.runtime.errors import InputError, choices
 from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
-from ttc.runtime.hardware.targets import Target
+from ttc.runtime.hardware.targets import Target, target_named
+from ttc.runtime.program import Program
 
-__all__ = ["DEVICE_NAMES", "Device", "default_device_name", "find_card", "open_device"]
+__all__ = ["DEVICE_NAMES", "Device", "default_device_name", "device_for", "find_card", "open_device"]
 
 DEVICE_NAMES = ("sim", "mock", "ttnn")
 
@@ -36,6 +37,11 @@ def open_device(target: Target, name: str | None = None, mesh: Mesh = ONE_CHIP) 
         if (name, target, mesh) not in _opened:
             _opened[name, target, mesh] = _create(name, target, mesh)
         return _opened[name, target, mesh]
+
+
+def device_for(program: Program, name: str | None = None) -> Device:
+    """The device that has the program's target and mesh."""
+    return open_device(target_named(program.target), name, program.mesh)
 
 
 def _create(name: str, target: Target, mesh: Mesh) -> Device:

@@ -7,7 +7,7 @@ from ttc.runtime.profile.calls import Call
 from ttc.runtime.profile.comparison import Change, Comparison, Total, totals
 from ttc.runtime.profile.memory import Usage
 from ttc.runtime.profile.profile import DISCLAIMER, Profile, source_line
-from ttc.runtime.profile.wording import bound_name, size_text
+from ttc.runtime.wording import bound_name, size_text, table_lines
 
 LISTED_TENSORS = 3
 LISTED_CAVEATS = 6
@@ -35,10 +35,7 @@ def _us(ns: float, sign: str = "") -> str:
 
 
 def _table(headings: Sequence[str], alignments: str, rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    cells = [[str(cell) for cell in row] for row in (headings, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    for row in cells:
-        yield "".join(f"  {cell:{side}{width}}" for cell, side, width in zip(row, alignments, widths)).rstrip()
+    return (f"  {line}" for line in table_lines((headings, *rows), alignments))
 
 
 def _share(ns: float, profile: Profile) -> str:

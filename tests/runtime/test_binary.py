@@ -85,5 +85,7 @@ def stored_function(x, w, steps):
 @pytest.mark.parametrize("version", range(1, binary.FORMAT_VERSION + 1))
 def test_a_file_of_each_released_version_still_runs(version):
     arguments = f32(2, 8), f32(8, 8) / 4, np.int32(3)
-    got = ttc.load(Path(__file__).parent / "stored" / f"version_{version}.ttnn")(*arguments)
+    program = ttc.load(Path(__file__).parent / "stored" / f"version_{version}.ttnn")
+    assert program.report()["format_version"] == version
+    got = program(*arguments)
     np.testing.assert_allclose(np.concatenate(got, 1), np.concatenate(stored_function(*arguments), 1), atol=2e-2)

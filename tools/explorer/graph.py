@@ -11,8 +11,8 @@ from ttc.runtime.hardware.costs import estimate_program
 from ttc.runtime.hardware.tensors import stored_bytes
 from ttc.runtime.profile.calls import Call, list_calls
 from ttc.runtime.profile.profile import DISCLAIMER
-from ttc.runtime.profile.wording import bound_name, placement_text, size_text
 from ttc.runtime.program import Operation, Program, Region, Value
+from ttc.runtime.wording import bound_name, placement_text, size_text
 
 Json = dict[str, Any]
 INPUT = "input"  # the stage before any pass

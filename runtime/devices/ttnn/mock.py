@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ttc.runtime import dtypes
+from ttc.runtime.buffer import on_chips, zeros
 from ttc.runtime.devices.device import Device, Kernel, MemoryStats
 from ttc.runtime.devices.ttnn.calls import translate
 from ttc.runtime.devices.ttnn.mock_process import MockProcess
@@ -78,8 +79,7 @@ class MockDevice(Device):
         tensor.process = process
 
     def download(self, handle: _Tensor) -> np.ndarray:
-        chips = (self.mesh.size,) if self.mesh.size > 1 else ()
-        return np.broadcast_to(np.zeros((), dtypes.carrier(handle.spec.dtype)), (*chips, *handle.spec.shape))
+        return zeros(on_chips(self, TensorSpec(handle.spec.shape, dtypes.carrier(handle.spec.dtype).name)))
 
     def bind(self, op: Operation) -> Kernel:
         call = translate(op)

@@ -14,14 +14,15 @@ from typing import NamedTuple
 from ttc.runtime.devices.ttnn.clusters import describe_cluster
 from ttc.runtime.devices.ttnn.loading import MOCK_SYSTEM, QUIET, cache_folder, package_folder
 from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware.targets import Target
+from ttc.runtime.hardware.targets import TARGETS, Chip, Target
 
 _COMPILER = "runtime/sfpi/compiler/bin/riscv-tt-elf-g++"
 _LINKED_FOLDERS = ("tt_metal", "ttnn", "runtime/hw")
 
 
-def mock_environment(target: Target) -> dict[str, str]:
-    """Builds the runtime root in the user's cache, unless it is there already."""
+def mock_environment(chip: Chip | Target) -> dict[str, str]:
+    """For one chip or a whole target. Builds the runtime root in the user's cache, unless it is there already."""
+    target = chip if isinstance(chip, Target) else next(known for known in TARGETS.values() if known.chip == chip)
     package = package_folder()
     files = {_COMPILER: _compiler_script(), "cluster.yaml": _cluster_text(Target(target.name, target.chip))}
     if target.chips > 1:

@@ -28,7 +28,6 @@ REDUCE_BYTES = 20 * WORD_TILE  # a batch of 16 operand tiles, the scaler and the
 TILE_SUM_RANK = 8
 SORT_ONE_CORE_TILES = 64
 SORT_CORE_TILES = 128  # the most of a longer row that one core holds; beyond that, it is streamed
-ARGMAX_CORE_BYTES = 64  # each core's best value and index
 
 
 @rule("ttnn.sum", "ttnn.mean", "ttnn.max", "ttnn.min")

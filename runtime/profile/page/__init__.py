@@ -14,8 +14,8 @@ from ttc.runtime.profile.calls import Call
 from ttc.runtime.profile.comparison import Change, Comparison, totals
 from ttc.runtime.profile.memory import Usage, tensor_names
 from ttc.runtime.profile.profile import DISCLAIMER, Profile, source_line
-from ttc.runtime.profile.wording import placement_text
 from ttc.runtime.program import Value
+from ttc.runtime.wording import placement_text
 
 _SCRIPTS = ("elements.js", "table.js", "charts.js", "report.js")
 

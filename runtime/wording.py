@@ -1,4 +1,6 @@
-"""Figures and tensors as people read them."""
+"""Figures, tensors and tables as people read them."""
+
+from collections.abc import Iterable, Sequence
 
 from ttc.runtime.hardware.tensors import TensorSpec
 
@@ -27,3 +29,11 @@ def placement_text(spec: TensorSpec) -> str:
         holders = "cores" if memory.buffer == "l1" else "banks"
         text += f", {memory.sharding}-sharded {memory.shard[0]}x{memory.shard[1]} on {memory.cores} {holders}"
     return text
+
+
+def table_lines(rows: Iterable[Sequence[object]], alignments: str = "") -> list[str]:
+    """`alignments` has "<" or ">" for each column; by default all are flush left."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    specs = [f"{side}{width}" for side, width in zip(alignments or "<" * len(widths), widths)]
+    return ["  ".join(map(format, row, specs)).rstrip() for row in cells]
