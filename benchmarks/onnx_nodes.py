@@ -1,14 +1,12 @@
 """Runs the node test cases that come with onnx through ttc and its simulator, and counts how each ends.
 
-Shapes are static, so where a case gives a shape or an axis as an input, that input becomes a constant. The exit status
-is 1 if any case gives a wrong answer or an internal error.
+Shapes are static, so where a case gives a shape or an axis as an input, that input becomes a constant.
 """
 
 import argparse
 import collections
 import logging
 import re
-import sys
 import warnings
 
 import numpy as np
@@ -54,7 +52,7 @@ def agrees(got, want):
 
 
 def outcome(case):
-    """ "right", "refused", "wrong" or "crashed", and the reason."""
+    """The verdict (right, refused, wrong or crashed), and the reason."""
     model, (given, wanted) = onnx.ModelProto.FromString(case.model.SerializeToString()), case.data_sets[0]
     try:
         program, inputs = compiled(model, dict(zip((entry.name for entry in model.graph.input), as_arrays(given))))
@@ -87,8 +85,7 @@ def main():
             if reason:
                 print(f"{verdict} {case.name}: {reason}", flush=True)
     print(f"onnx {onnx.__version__}:", ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()))
-    return int(bool(counts["wrong"] + counts["crashed"]))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

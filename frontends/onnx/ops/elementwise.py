@@ -178,7 +178,7 @@ def converted(x: Array, dtype: np.dtype[Any], saturate: bool) -> Array:
     if dtypes.is_float(dtype.name) and dtype.itemsize == 1 and saturate:
         limit = float(ml_dtypes.finfo(dtype).max)
         x = jnp.clip(widened(x), -limit, limit)
-    if dtypes.is_integer(dtype.name) and dtype.itemsize < 4:  # onnxruntime wraps what is out of range
+    if dtype.kind in "iu" and dtype.itemsize < 4:  # onnxruntime wraps what is out of range
         x = x.astype(np.int32)
     return x.astype(dtype)
 

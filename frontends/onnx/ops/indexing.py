@@ -6,8 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ttc.frontends.onnx.node import Array, Node, along, axis_of, translates
-from ttc.frontends.onnx.ops.elementwise import divide
+from ttc.frontends.onnx.node import Array, Node, along, axis_of, is_float, translates
 
 _REDUCTIONS = {"none": "set", "add": "add", "mul": "multiply", "max": "max", "min": "min"}
 
@@ -55,7 +54,8 @@ def gather_nd(node: Node, x: Array, indices: Array) -> Array:
 def _scattered(node: Node, x: Array, where: list[Array], updates: Array) -> Array:
     if node.get("reduction") == "mean":  # of the old value and the new ones
         counts = jnp.ones_like(x).at[tuple(where)].add(1, mode="clip")
-        return divide(x.at[tuple(where)].add(updates, mode="clip"), counts)
+        totals = x.at[tuple(where)].add(updates, mode="clip")
+        return totals / counts if is_float(x) else totals // counts
     return getattr(x.at[tuple(where)], node.choice("reduction", _REDUCTIONS, "none"))(updates, mode="clip")
 
 
