@@ -38,10 +38,10 @@ class Formula:
             given = [getattr(op, name) for name in op.fields if op.fields[name].kind == "operand"]
             operands = [self._operand(each, op) for each in given]
             self._values[op] = self._terms.call(op, operands, is_rounded=keeps_bits)
-            if not keeps_bits and op in needed:
-                self._values[op] = self._terms.rounded(self._values[op], op.dtype)
         self.results = [self._last_view(op) for op in needed]
         outputs = tuple(self._values[op] for op in needed)
+        if not keeps_bits:  # only on the way out, or a rounded maximum would equal none of its values
+            outputs = tuple(self._terms.rounded(value, op.dtype) for value, op in zip(outputs, needed))
         self.stream = Stream(shape, tuple(self._terms.numbers), outputs)
         self.input_types, self.output_types = (
             tuple(KernelTensor(tensor.shape, tensor.dtype) for tensor in side) for side in (self.inputs, self.results)

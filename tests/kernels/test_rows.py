@@ -47,6 +47,17 @@ def test_what_is_not_finite_stays_in_its_row():
     assert_same(program(x), centred(x), 1e-5)
 
 
+def test_a_bfloat16_maximum_that_is_a_result_is_still_found_among_its_values():
+    def function(x):
+        top = (x * 1.7).max(-1, keepdims=True)
+        return top, jnp.where(x * 1.7 == top, x, 0).astype("float32").sum(-1, keepdims=True)
+
+    x = np.arange(120).reshape(3, 40).astype(jnp.bfloat16)
+    program = ttc.compile(function, x)
+    assert program.report()["ops"] == {"ttnn.generic_op": 1}
+    assert_same(program(x), function(x), 0)
+
+
 def test_a_core_with_several_rows(monkeypatch):
     x = f32(70 * 32, 8)
     monkeypatch.setenv("TTC_KERNEL_THREADS", "1")
