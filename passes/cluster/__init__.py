@@ -21,7 +21,6 @@ from ttc.passes.placement.ownership import is_update
 from ttc.runtime.hardware import costs
 from ttc.runtime.hardware.costs.constants import HOST_CALL_NS
 from ttc.runtime.kernels.ir import Kernel
-from ttc.runtime.program import Note
 
 __all__ = ["cluster_elementwise"]
 
@@ -84,7 +83,6 @@ class _Fuser:
         if kernel not in self._verdicts:
             self._verdicts[kernel] = self._kernel_price(formula, kernel) < self._price_apart(group, movable)
         if self._verdicts[kernel]:
-            self._context.notes.append(Note("fused", "rowwise kernel", next(filter(reduces_rows, group)).source))
             _replace(formula, kernel)
         return self._verdicts[kernel]
 
