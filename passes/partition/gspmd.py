@@ -81,7 +81,7 @@ class _Site(NamedTuple):
     attribute: Any
     op: Any
     side: str = ""  # a function's "arg_attrs" or "res_attrs"
-    index: int = 0
+    position: int = 0
 
     def refuse(self, cause: str, remedy: str) -> CompileError:
         return CompileError(f"the mark {self.attribute} {cause}", location=describe(self.op.location), remedy=remedy)
@@ -95,7 +95,7 @@ class _Site(NamedTuple):
     def _types(self) -> list[Any]:
         if not self.side:
             return [leaf for result in self.op.results for leaf in leaf_types(result.type)]
-        return leaf_types((self.op.type.inputs if self.side == "arg_attrs" else self.op.type.results)[self.index])
+        return leaf_types((self.op.type.inputs if self.side == "arg_attrs" else self.op.type.results)[self.position])
 
     def tilings(self, chips: int) -> list[Mark | None]:
         """One for each tensor. None leaves it to propagation."""
@@ -161,7 +161,7 @@ class _Converter:
         return ir.Attribute.parse(f"#sdy.sharding<{grid}, [{', '.join('{' + ', '.join(cut) + '}' for cut in cuts)}]>")
 
     def run(self, entry: Any) -> None:
-        at_entry = {(site.side, site.index): listed for site, listed in self.sites if site.side and site.op == entry}
+        at_entry = {(site.side, site.position): listed for site, listed in self.sites if site.side and site.op == entry}
         for site, tilings in self.sites:
             if not site.side:
                 self._mark_op(site.op, tilings)
@@ -190,9 +190,9 @@ class _Converter:
         first, last = ops_in(block)[0], ops_in(block)[-1]
         with ir.InsertionPoint(first if site.side == "arg_attrs" else last), site.op.location:
             if site.side == "arg_attrs":
-                self._constrain_uses(block.arguments[site.index], iter(tilings))
+                self._constrain_uses(block.arguments[site.position], iter(tilings))
             else:
-                last.operands[site.index] = self._constrained(last.operands[site.index], iter(tilings))
+                last.operands[site.position] = self._constrained(last.operands[site.position], iter(tilings))
 
     def _mark_op(self, op: Any, tilings: Sequence[Mark | None]) -> None:
         del op.attributes[_MARK]
