@@ -10,12 +10,11 @@ from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
 from torch_xla.core.dynamo_bridge import extract_compiled_graph
 
+from ttc.compiler.options import Options
 from ttc.frontends.torch.settings import Settings
 from ttc.frontends.torch_xla.attention import spell_out_attention
 from ttc.frontends.torch_xla.options import added_options, compiler_options
 from ttc.runtime.errors import InputError
-
-_FUSION_SWITCH = "tt_enable_torch_fx_fusion_pass"
 
 
 def compile_for_xla_tensors(
@@ -30,8 +29,8 @@ def compile_for_xla_tensors(
     settings, chosen = Settings.resolve(options), compiler_options(options)
     if settings.composites:
         spell_out_attention(graph)
-    if str(options.get(_FUSION_SWITCH)).lower() in ("false", "0"):
-        chosen["enable_layer_fusion"] = False
+    if settings.options != Options.resolve(chosen):  # one of PyTorch's own switches is off
+        chosen["enable_layer_fusion"] = settings.options.enable_layer_fusion
 
     def compiler(aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
         return make_boxed_func(_Graph(aten_graph, chosen))
