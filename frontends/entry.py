@@ -28,7 +28,7 @@ def finish(module: ir.Module, names: Sequence[str]) -> bytes:
 
 
 def _reaches_a_result(argument: Any) -> bool:
-    pending, seen = [argument], set()
+    pending, seen = [argument], set[Any]()
     while pending:
         for use in pending.pop().uses:
             user = use.owner.operation

@@ -8,10 +8,9 @@ import numpy as np
 
 from ttc.runtime import binary, dtypes
 from ttc.runtime.buffer import Buffer
-from ttc.runtime.devices import open_device
+from ttc.runtime.devices import device_for
 from ttc.runtime.errors import InputError
 from ttc.runtime.executor import Executable, check_input_count
-from ttc.runtime.hardware.targets import target_named
 from ttc.runtime.hardware.tensors import TensorSpec
 from ttc.runtime.naming import in_order, input_label
 from ttc.runtime.program import Program
@@ -59,8 +58,7 @@ class CompiledProgram:
         check_input_count(self._program, len(inputs))
         buffers = [self._buffer(index, value) for index, value in enumerate(inputs)]
         if self._executable is None:
-            device = open_device(target_named(self._program.target), self._device, self._program.mesh)
-            self._executable = Executable(self._program, device)
+            self._executable = Executable(self._program, device_for(self._program, self._device))
         return [np.array(result.numpy()) for result in self._executable(buffers)]
 
     def _buffer(self, index: int, value: Any) -> Buffer:

@@ -6,11 +6,10 @@ import numpy as np
 
 from ttc.runtime import binary, dtypes
 from ttc.runtime.buffer import Buffer
-from ttc.runtime.devices import open_device
+from ttc.runtime.devices import device_for
 from ttc.runtime.errors import InputError
 from ttc.runtime.executor import Executable
 from ttc.runtime.files import write_atomically
-from ttc.runtime.hardware.targets import target_named
 from ttc.tools.inputs import add_input_flags, read_inputs
 
 
@@ -31,7 +30,7 @@ def _savable(array: np.ndarray) -> np.ndarray:
 def run(arguments: argparse.Namespace) -> int:
     program = binary.load(arguments.binary)
     given = None if arguments.random and not arguments.inputs else read_inputs(arguments, program)
-    device = open_device(target_named(program.target), arguments.device, program.mesh)
+    device = device_for(program, arguments.device)
     if arguments.output and not device.has_values:
         raise InputError(f"the {device.name} device computes no values to save", remedy="Drop -o, or use --device sim.")
     arrays = read_inputs(arguments, program, needs_values=device.has_values) if given is None else given

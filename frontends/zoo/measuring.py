@@ -5,12 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ttc.runtime import dtypes
-from ttc.runtime.buffer import Buffer
-from ttc.runtime.devices import open_device
+from ttc.runtime.devices import device_for
 from ttc.runtime.errors import TtcError
-from ttc.runtime.executor import Executable
-from ttc.runtime.hardware.targets import target_named
+from ttc.runtime.executor import run_on_zeros
 from ttc.runtime.program import Program
 
 FEW_VALUES = 16  # any two numbers correlate perfectly with any other two
@@ -54,9 +51,7 @@ def compare(results: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> tu
 
 def replay_on_mock(program: Program) -> None:
     """Raises DeviceError where the real ttnn refuses it."""
-    zeros = [np.broadcast_to(np.zeros((), dtypes.numpy_dtype(spec.dtype)), spec.shape) for spec in program.inputs]
-    device = open_device(target_named(program.target), "mock", program.mesh)
-    Executable(program, device)([Buffer.from_host(array) for array in zeros])
+    run_on_zeros(program, device_for(program, "mock"))
 
 
 def picture(generator: np.random.Generator, shape: Sequence[int]) -> np.ndarray:
