@@ -77,7 +77,7 @@ $(DEMO_INSTALLED): $(SOURCES) | $(VENV)/pyvenv.cfg
 	touch $@
 
 $(INSTALLED): $(SOURCES) | $(VENV)/pyvenv.cfg
-	"$(BIN)/python" -m pip install --quiet --editable ".[examples,train,wandb,onnx,explore,test,lint]" onnxruntime
+	"$(BIN)/python" -m pip install --quiet --editable ".[examples,train,wandb,onnx,explore,test,lint]"
 	touch $@ $(DEMO_INSTALLED)
 
 $(TORCH_INSTALLED): pyproject.toml | $(INSTALLED)
