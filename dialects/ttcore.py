@@ -51,7 +51,7 @@ class Case(Op, name="ttcore.case"):
 
 
 class Barrier(Op, name="ttcore.optimization_barrier"):
-    """Gives its operands, once all are made. No pass sees through it, so what `jax.checkpoint` repeats is not merged."""
+    """Gives its operands, once all are made. No pass sees through it, so what `jax.checkpoint` repeats stays apart."""
 
     inputs: tuple[Tensor, ...]
 
