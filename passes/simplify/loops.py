@@ -26,7 +26,9 @@ def counter(loop: ttcore.While, index: int) -> tuple[int, int] | None:
     return None
 
 
-def _trip_count(loop: ttcore.While) -> int | None:
+def count_trips(loop: ttcore.While) -> int | None:
+    if loop.trip_count is not None:
+        return loop.trip_count
     condition = loop.parts[0]
     test = condition.results[0]
     if not isinstance(test, ttir.Comparison) or not all(op.is_pure for op in condition.body):
@@ -59,7 +61,7 @@ def _is_wide_counter(loop: ttcore.While, index: int, trips: int | None) -> bool:
 def simplify_while(op: ttcore.While) -> Sequence[Tensor] | None:
     condition, body = op.parts
     varying = [i for i, result in enumerate(body.results) if result not in (body.arguments[i], op.initial[i])]
-    trips = _trip_count(op) if op.trip_count is None else op.trip_count
+    trips = count_trips(op)
     if trips is not None and (trips < 2 or _is_short(body, trips)):
         values: Sequence[Tensor] = op.initial
         for _ in range(trips):
