@@ -122,8 +122,13 @@ def custom_call(op: Source) -> Sequence[Any]:
         remedy = "Write it with StableHLO ops, or call it through jax.pure_callback."
         raise op.refuse(f"calls '{target}', which ttc does not have", remedy)
     effects = op.attribute("has_side_effect", False)
-    config = {**_config(op), "once": True} if effects and op.attribute("spmd.once") else _config(op)
+    config = {**_config(op), **_once(op)} if effects else _config(op)
     return ttir.CustomCall(tuple(op.operands), target, config, op.specs, effects).results
+
+
+def _once(op: Source) -> Attributes:
+    """Outside a `shard_map`, an effect belongs to the whole mesh and not to each chip."""
+    return {"once": True} if op.attribute("spmd.once") else {}
 
 
 def _config(op: Source) -> Attributes:
@@ -169,5 +174,5 @@ def rng_bit_generator(op: Source) -> Sequence[Tensor]:
 
 @handles("rng")
 def rng(op: Source) -> Sequence[Tensor]:
-    config = {"distribution": op.enum("rng_distribution")}
+    config = {"distribution": op.enum("rng_distribution"), **_once(op)}
     return ttir.CustomCall(tuple(op.operands[:2]), "rng", config, op.specs, has_side_effect=True).results
