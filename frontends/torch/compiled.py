@@ -20,9 +20,8 @@ from ttc.frontends.torch.stablehlo import Signature, write_stablehlo
 from ttc.frontends.torch.steps import Trace
 from ttc.frontends.torch.tracing import trace_graph
 from ttc.runtime.buffer import Buffer
-from ttc.runtime.devices import open_device
+from ttc.runtime.devices import device_for
 from ttc.runtime.executor import Executable
-from ttc.runtime.hardware.targets import target_named
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class CompiledGraph:
         source = write_stablehlo(trace, widths, signature, composites=self._settings.composites)
         program = compile_source(source, self._settings.options)
         record(program)
-        executable = Executable(program, open_device(target_named(program.target), mesh=program.mesh))
+        executable = Executable(program, device_for(program))
         variants.append(_Variant(trace, results, widths, find_lookups(trace), executable))
         return variants[-1]
 

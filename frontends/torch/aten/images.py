@@ -130,7 +130,7 @@ def _max_pool_backward(rank: int, out: Spec, gradient: Array, x: Array, *rest: A
 def _average_pool(
     rank: int, out: Spec, x: Array, size: Ints, stride: Ints = (), padding: Ints = (0,), *rest: Any
 ) -> Array:
-    _, count_padding, divisor = *rest, *(False, True, None)[len(rest) :]
+    _, count_padding, divisor = [*rest, *(False, True, None)[len(rest) :]]
     window, counts = _Window.of(rank, x.shape, out.shape, size, stride, padding, 1), np.ones((), int)
     for length, count, extent, step, (low, _) in zip(
         x.shape[-rank:], out.shape[-rank:], window.sizes, window.strides, window.edges

@@ -61,7 +61,7 @@ def _bags(indices: Tensor, offsets: Tensor, count: int, padding: int) -> tuple[T
 
 @decomposes(aten._embedding_bag.default, aten._embedding_bag_forward_only.default)
 def embedding_bag(table: Tensor, indices: Tensor, offsets: Tensor, *rest: Any) -> Sequence[Tensor]:
-    _, mode, _, factors, has_end, padding = *rest, *(False, _SUM, False, None, False, -1)[len(rest) :]
+    _, mode, _, factors, has_end, padding = [*rest, *(False, _SUM, False, None, False, -1)[len(rest) :]]
     bags, counts, sizes = _bags(indices, offsets, len(offsets) - has_end, padding)
     rows, zeros = aten.embedding(table, indices), table.new_zeros(len(sizes), table.shape[1])
     rows = torch.where(
@@ -76,7 +76,7 @@ def embedding_bag(table: Tensor, indices: Tensor, offsets: Tensor, *rest: Any) -
 
 @decomposes(aten._embedding_bag_backward.default)
 def embedding_bag_backward(gradient: Tensor, indices: Tensor, offsets: Tensor, *rest: Any) -> Tensor:
-    count, by_frequency, mode, sparse, factors, padding = (*rest, -1)[3:9]
+    count, by_frequency, mode, sparse, factors, padding = [*rest, -1][3:9]
     if by_frequency or sparse or mode == _MAX:
         return NotImplemented
     bags, _, sizes = _bags(indices, offsets, len(gradient), padding)
@@ -99,7 +99,7 @@ def _visible(mask: Tensor | None, kind: int | None) -> Tensor | None:
 def multi_head_attention(*arguments: Any) -> tuple[Tensor, Tensor]:
     """The fast path of nn.MultiheadAttention."""
     *inputs, _, count, weight, bias, out_weight, out_bias = arguments[:9]
-    mask, wants_weights, averages, kind = *arguments[9:], *(None, True, True, None)[len(arguments) - 9 :]
+    mask, wants_weights, averages, kind = [*arguments[9:], *(None, True, True, None)[len(arguments) - 9 :]]
     (query, key, value), visible = _heads(inputs, count, weight, bias), _visible(mask, kind)
     if wants_weights:
         scores = query @ key.mT * query.shape[-1] ** -0.5
@@ -115,7 +115,7 @@ def encoder_layer(x: Tensor, *arguments: Any) -> Tensor:
     """The fast path of nn.TransformerEncoderLayer."""
     attention, (is_gelu, norm_first, epsilon) = arguments[:6], arguments[6:9]
     first_norm, second_norm, up, down = (arguments[start : start + 2] for start in range(9, 17, 2))
-    mask, kind = (*arguments[17:], None, None)[:2]
+    mask, kind = [*arguments[17:], None, None][:2]
 
     def attend(x: Tensor) -> Tensor:
         return multi_head_attention(x, x, x, *attention, mask, False, False, kind)[0]
