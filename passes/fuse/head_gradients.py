@@ -42,6 +42,8 @@ def restore_batch(op: ttir.Permute) -> Tensor | None:
 def scale_before_joining(op: ttir.Multiply | ttir.Div) -> Tensor | None:
     match op.lhs, op.rhs:
         case ttir.Permute(heads) as joined, ttir.Full() as factor if _joins_heads(joined) and factor.size == 1:
+            if isinstance(heads, ttir.Reshape):  # the normal form would move the factor back, for ever
+                return None
             return build.permute(type(op)(heads, factor), _SWAP) if len(joined.users) == 1 else None
     return None
 

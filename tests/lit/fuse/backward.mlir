@@ -297,3 +297,18 @@ func.func @barrier(%x: !x) -> (!x, !x) {
   %scaled = "ttir.multiply"(%again, %held#1) : (!x, !one) -> !x
   return %first, %scaled : !x, !x
 }
+
+// The normal form keeps a factor after a reshape and its permute, and nothing may move it back.
+// CHECK-LABEL: @factor_after_reshaped_heads
+// CHECK: "ttir.matmul"{{.*}}transpose_a = true
+// CHECK: "ttir.permute"
+// CHECK: "ttir.multiply"
+func.func @factor_after_reshaped_heads(%x: tensor<6x8x32xf32>) -> tensor<2x32x3x32xf32> {
+  %turned = "ttir.permute"(%x) <{permutation = array<i64: 0, 2, 1>}> : (tensor<6x8x32xf32>) -> tensor<6x32x8xf32>
+  %m = "ttir.matmul"(%turned, %x) : (tensor<6x32x8xf32>, tensor<6x8x32xf32>) -> tensor<6x32x32xf32>
+  %heads = "ttir.reshape"(%m) <{shape = [2, 3, 32, 32]}> : (tensor<6x32x32xf32>) -> tensor<2x3x32x32xf32>
+  %p = "ttir.permute"(%heads) <{permutation = array<i64: 0, 2, 1, 3>}> : (tensor<2x3x32x32xf32>) -> tensor<2x32x3x32xf32>
+  %half = "ttir.full"() <{fill_value = 0.5}> : () -> tensor<1x1x1x1xf32>
+  %y = "ttir.multiply"(%p, %half) : (tensor<2x32x3x32xf32>, tensor<1x1x1x1xf32>) -> tensor<2x32x3x32xf32>
+  return %y : tensor<2x32x3x32xf32>
+}
