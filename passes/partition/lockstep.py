@@ -1,12 +1,14 @@
 """All chips of a mesh run the same calls, so a branch or loop that differs between them becomes a selection."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Sequence
 
 from ttc.dialects import ttcore, ttir
 from ttc.dialects.kit import Block, Function, Op, Tensor, remove_dead
 from ttc.dialects.kit.cloning import inline
 from ttc.dialects.ttir import build
 from ttc.passes.context import PassContext
+from ttc.passes.simplify.loops import count_trips
 from ttc.runtime.errors import CompileError
 
 _BOTH = frozenset((0, 1))
@@ -57,26 +59,50 @@ class _Variation:
 def run_in_lockstep(function: Function, context: PassContext) -> None:
     if context.mesh.size == 1:
         return
-    variation = _Variation(function, context)
-    differing = [
-        op
-        for op in function.block.walk()
-        if (isinstance(op, ttcore.Case) and variation.of(op.index))
-        or (isinstance(op, ttcore.While) and variation.of(*op.parts[0].results))
-    ]
-    for op in reversed(differing):  # inner ones first
-        if not op.is_pure:
-            raise CompileError(
-                "a branch or loop that differs between chips has a side effect",
-                location=op.source,
-                remedy="Move the callback out of it, or make the condition the same on all chips with psum.",
-            )
-        with op.before():
-            results = _all_branches(op) if isinstance(op, ttcore.Case) else _until_all_are_done(op, context.mesh.size)
-        for old, new in zip(op.results, results):
-            old.replace(new)
-        op.erase()
+    # From the outside in, since a loop that stops where its chip is idle then differs between chips too.
+    while differing := list(_outermost_differing(function.block, _Variation(function, context))):
+        for op in differing:
+            _replace_by_selection(op, context.mesh.size)
     remove_dead(function.block)
+
+
+def _outermost_differing(block: Block, variation: _Variation) -> Iterator[ttcore.Case | ttcore.While]:
+    for op in block.body:
+        match op:
+            case ttcore.Case(index) if variation.of(index):
+                yield op
+            case ttcore.While(_, (condition, _)) if variation.of(*condition.results):
+                yield op
+            case _:
+                for nested in op.blocks:
+                    yield from _outermost_differing(nested, variation)
+
+
+def _replace_by_selection(op: ttcore.Case | ttcore.While, chips: int) -> None:
+    if not op.is_pure:
+        raise CompileError(
+            "a branch or loop that differs between chips has a side effect",
+            location=op.source,
+            remedy="Move the callback out of it, or make the condition the same on all chips with psum.",
+        )
+    with op.before():
+        results = _all_branches(op) if isinstance(op, ttcore.Case) else _until_all_are_done(op, chips)
+    for old, new in zip(op.results, results):
+        old.replace(new)
+    op.erase()
+
+
+def _uncounted_loops(block: Block) -> list[ttcore.While]:
+    return [op for op in block.walk() if isinstance(op, ttcore.While) and count_trips(op) is None]
+
+
+def _stop_unless(is_active: Tensor, loops: Sequence[ttcore.While]) -> None:
+    """A chip that only keeps in step runs on values that the program never meant, on which a loop may never end."""
+    for loop in loops:
+        terminator = loop.parts[0].terminator
+        (goes_on,) = terminator.operands
+        with terminator.before():
+            terminator.swap_operand(goes_on, build.and_(goes_on, build.reshape(is_active, goes_on.shape)))
 
 
 def _select(condition: Tensor, chosen: Sequence[Tensor], others: Sequence[Tensor]) -> list[Tensor]:
@@ -85,14 +111,22 @@ def _select(condition: Tensor, chosen: Sequence[Tensor], others: Sequence[Tensor
 
 
 def _all_branches(op: ttcore.Case) -> list[Tensor]:
+    conditions = [build.equal(op.index, index) for index in range(len(op.branches) - 1)]
+    for condition, branch in zip(conditions, op.branches):
+        _stop_unless(condition, _uncounted_loops(branch))
+    if conditions and (loops := _uncounted_loops(op.branches[-1])):
+        _stop_unless(ttir.LogicalNot(functools.reduce(build.or_, conditions)), loops)
     *others, results = (inline(branch, ()) for branch in op.branches)
-    for index, chosen in enumerate(others):
-        results = _select(build.equal(op.index, index), chosen, results)
+    for condition, chosen in zip(conditions, others):
+        results = _select(condition, chosen, results)
     return results
 
 
 def _until_all_are_done(op: ttcore.While, chips: int) -> Sequence[Tensor]:
     (condition, body), specs = op.parts, [value.spec for value in op.initial]
+    if loops := _uncounted_loops(body):
+        with next(iter(body)).before():
+            _stop_unless(inline(condition, body.arguments)[0], loops)
     with Block.build(specs) as anyone:
         (goes_on,) = inline(condition, anyone.arguments)
         ttcore.Yield((build.greater(ttir.AllReduce(build.cast(goes_on, "float32"), chips), 0),))
