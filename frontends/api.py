@@ -33,8 +33,20 @@ class CompiledFunction(CompiledProgram):
         if expected != tree:
             given = jax.tree.structure(inputs)
             raise InputError(f"the program was compiled for arguments {expected.children()[0]}, but got {given}")
-        tokens = [np.zeros(0, bool)] * (len(self._program.inputs) - len(leaves))  # of ordered callbacks
-        return jax.tree.unflatten(self._lowered.out_tree, self._run([*tokens, *leaves])[len(tokens) :])
+        tokens = tokens_for(self._program, leaves)
+        results = self._run([*tokens, *map(plain_array, leaves)])
+        return jax.tree.unflatten(self._lowered.out_tree, results[len(tokens) :])
+
+
+def tokens_for(program: Program, leaves: Sequence[Any]) -> list[np.ndarray]:
+    """A function with ordered callbacks takes these before its own arguments, and gives as many back."""
+    return [np.zeros(0, bool)] * (len(program.inputs) - len(leaves))
+
+
+def plain_array(leaf: Any) -> Any:
+    """A program takes a random key as its words."""
+    is_key = isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return jax.random.key_data(leaf) if is_key else leaf
 
 
 def compile(

@@ -8,7 +8,7 @@ import numpy as np
 
 from ttc.compiler.accuracy import DEFAULT_PCC, CheckReport, check_program, compile_paired
 from ttc.compiler.failures import Compilation
-from ttc.frontends.api import read_arguments
+from ttc.frontends.api import plain_array, read_arguments, tokens_for
 from ttc.runtime.api import as_input
 from ttc.runtime.devices import device_for
 from ttc.runtime.errors import InputError
@@ -29,16 +29,11 @@ def check(
     source, resolved, lowered = read_arguments(model, args, options)
     paired = compile_paired(Compilation(source.source, source.name, resolved, source.shapes))
     program, names = paired.program, []
-    tokens = [np.zeros(0, bool)] * (len(program.inputs) - len(leaves)) if lowered else []  # of ordered callbacks
-    arrays = [*tokens, *map(_to_numpy, leaves)]
+    tokens = tokens_for(program, leaves) if lowered else []
+    arrays = [*tokens, *(np.asarray(plain_array(leaf)) for leaf in leaves)]
     check_input_count(program, len(arrays))
     inputs = [as_input(x, spec, input_label(program, i)) for i, (x, spec) in enumerate(zip(arrays, program.inputs))]
     if lowered:
         paths = (path for path, _ in jax.tree.leaves_with_path(lowered.out_info))
         names = ["token"] * len(tokens) + ["output" + jax.tree_util.keystr(path) for path in paths]
     return check_program(paired, inputs, device_for(program, device), pcc, names)
-
-
-def _to_numpy(leaf: Any) -> np.ndarray:
-    is_key = isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-    return np.asarray(jax.random.key_data(leaf) if is_key else leaf)
