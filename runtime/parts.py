@@ -99,9 +99,9 @@ def prepare_on_host(region: Region, inputs: Arrays, mesh: Mesh) -> list[np.ndarr
 
 def as_slice(op: Operation, mesh: Mesh, position: int) -> Operation:
     """What a `mesh_partition` is on one chip."""
-    (group,) = (group for group in mesh.groups(op.attributes.get("cluster_axis")) if position in group)
+    rank = mesh.ranks(op.attributes.get("cluster_axis"))[position]
     shape, cut = op.result.shape, op.attributes["dim"]
-    begins = tuple(size * group.index(position) * (dimension == cut) for dimension, size in enumerate(shape))
+    begins = tuple(size * rank * (dimension == cut) for dimension, size in enumerate(shape))
     ends = tuple(begin + size for begin, size in zip(begins, shape))
     attributes = {"begins": begins, "ends": ends, "step": (1,) * len(shape)}
     return dataclasses.replace(op, name="ttir.slice_static", attributes=attributes)

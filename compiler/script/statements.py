@@ -210,13 +210,8 @@ class Body:
         self._assign(f"[{', '.join(self._define(op.results))}]", script.helper("on_host"), arguments)
 
     def _partition(self, op: Operation) -> None:
-        groups = self._script.mesh.groups(op.attributes.get("cluster_axis"))
-        ranks = {position: rank for group in groups for rank, position in enumerate(group)}
-        arguments = [
-            self._names[op.inputs[0].id],
-            literal(op.attributes["dim"]),
-            literal([ranks[at] for at in sorted(ranks)]),
-        ]
+        ranks = self._script.mesh.ranks(op.attributes.get("cluster_axis"))
+        arguments = [self._names[op.inputs[0].id], literal(op.attributes["dim"]), literal(ranks)]
         self._assign(self._define(op.results)[0], self._script.helper("own_parts"), arguments)
 
     def _put(self, target: str, array: str, spec: TensorSpec) -> None:

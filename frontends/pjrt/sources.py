@@ -5,11 +5,10 @@ import io
 from jaxlib.mlir import ir
 
 from ttc.dialects.context import mlir_context, parse
-from ttc.dialects.kit.attributes import decode
 from ttc.dialects.kit.locations import describe
 from ttc.frontends.pjrt.xla import BuildOptions
-from ttc.passes.partition.gspmd import PARTITIONS
-from ttc.passes.partition.inlining import walk
+from ttc.passes.partition.axes import declare_partitions, declared_partitions
+from ttc.passes.partition.editing import walk
 from ttc.runtime.errors import InputError
 
 
@@ -20,10 +19,9 @@ def for_devices(source: bytes, build: BuildOptions) -> bytes:
         module = parse(source, "")
         if build.replicas > 1:
             _require_independent(module, build.replicas)
-        attributes = module.operation.attributes
-        if build.partitions == (decode(attributes[PARTITIONS]) if PARTITIONS in attributes else 1):
+        if build.partitions == declared_partitions(module):
             return source
-        attributes[PARTITIONS] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), build.partitions)
+        declare_partitions(module, build.partitions)
         bytecode = io.BytesIO()
         module.operation.write_bytecode(bytecode)
         return bytecode.getvalue()

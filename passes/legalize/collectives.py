@@ -34,26 +34,34 @@ class _Among:
     def size(self) -> int:
         return len(self.groups[0])
 
+    @property
+    def axes(self) -> list[int | None]:
+        """The cluster axes along which ttnn's own collectives join these groups."""
+        return axes_of(self.mesh, self.groups) if self.size > 1 else []
+
     def stack(self, x: Tensor) -> Tensor:
         """The group's tensors, along a new first dimension."""
         x = build.reshape(x, (1, *x.shape))
         if self.size == 1:
             return x
-        for axis in axes_of(self.mesh, self.groups):
-            return ttir.AllGather(x, self.size, axis, 0)
+        if self.axes:
+            return ttir.AllGather(x, self.size, self.axes[0], 0)
         members = [next(group for group in self.groups if chip in group) for chip in range(self.mesh.size)]
         return build.take(ttir.AllGather(x, self.mesh.size, None, 0), 0, _own_row(self.mesh, members))
 
     def gather(self, x: Tensor, dimension: int) -> Tensor:
-        for axis in axes_of(self.mesh, self.groups) if self.size > 1 else ():
-            return ttir.AllGather(x, self.size, axis, dimension)
+        if self.axes:
+            return ttir.AllGather(x, self.size, self.axes[0], dimension)
         return _joined(self.stack(x), dimension)
 
     def cut(self, x: Tensor, dimension: int) -> Tensor:
-        part = shapes.resized(x.shape, dimension, x.shape[dimension] // self.size)
-        if self.size == 1 or (small := build.compact(x)).shape[dimension] == 1:
-            return x if self.size == 1 else build.broadcast(small, part)
-        for axis in axes_of(self.mesh, self.groups):
+        if self.size == 1:
+            return x
+        part, small = shapes.resized(x.shape, dimension, x.shape[dimension] // self.size), build.compact(x)
+        if small.shape[dimension] == 1:
+            return build.broadcast(small, part)
+        if self.axes:
+            axis = self.axes[0]
             if isinstance(small, ttir.AllReduce) and small.cluster_axis == axis and small is x:
                 return ttir.ReduceScatter(small.input, self.size, axis, dimension)
             return build.broadcast(ttir.MeshPartition(small, self.size, axis, dimension), part)
@@ -61,14 +69,13 @@ class _Among:
         return build.broadcast(build.take(small, dimension, _own_row(self.mesh, positions.tolist())), part)
 
     def exchange(self, x: Tensor, split: int, joined: int) -> Tensor:
-        for axis in axes_of(self.mesh, self.groups) if self.size > 1 else ():
-            return ttir.AllToAll(x, self.size, axis, split, joined)
+        if self.axes:
+            return ttir.AllToAll(x, self.size, self.axes[0], split, joined)
         return _joined(self.cut(self.stack(x), split + 1), joined)
 
     def reduce(self, x: Tensor, kind: str, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        in_order = sorted(map(sorted, self.groups))
-        for axis in axes_of(self.mesh, in_order) if kind == "add" and x.dtype != "bool" and self.size > 1 else ():
-            return ttir.AllReduce(x, self.size, axis)
+        if kind == "add" and x.dtype != "bool" and (axes := _Among(self.mesh, list(map(sorted, self.groups))).axes):
+            return ttir.AllReduce(x, self.size, axes[0])
         stack = self.stack(x)
         result, *others = (build.reshape(build.slice_along(stack, 0, i, i + 1), x.shape) for i in range(self.size))
         for other in others:

@@ -28,8 +28,8 @@ def ranks_in(groups: Groups) -> list[int]:
 
 
 def axes_of(mesh: Mesh, groups: Groups) -> list[int | None]:
-    """The cluster axis that has these groups in this order, if there is one."""
-    return [axis for axis in (1, 0, None) if mesh.groups(axis) == sorted(groups)][:1]
+    """The cluster axes that have these groups in this order."""
+    return [axis for axis in (1, 0, None) if mesh.groups(axis) == sorted(groups)]
 
 
 class Change(NamedTuple):

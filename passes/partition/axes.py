@@ -11,9 +11,20 @@ import numpy as np
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import sdy
 
+from ttc.dialects.kit.attributes import decode
 from ttc.runtime.hardware.mesh import Sharding
 
 SHARDING = "sdy.sharding"
+_PARTITIONS = "mhlo.num_partitions"
+
+
+def declared_partitions(module: ir.Module) -> int:
+    attributes = module.operation.attributes
+    return decode(attributes[_PARTITIONS]) if _PARTITIONS in attributes else 1
+
+
+def declare_partitions(module: ir.Module, chips: int) -> None:
+    module.operation.attributes[_PARTITIONS] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), chips)
 
 
 def marks_of(op: Any, name: str = SHARDING) -> list[Any]:

@@ -20,13 +20,19 @@ from jaxlib.mlir.dialects import sdy
 from ttc.dialects.kit.attributes import decode
 from ttc.dialects.kit.locations import describe
 from ttc.passes.legalize.entry import entry_function, functions_of
-from ttc.passes.partition.axes import SHARDING
+from ttc.passes.partition.axes import SHARDING, declare_partitions, declared_partitions
+from ttc.passes.partition.editing import (
+    blocks_of,
+    ops_in,
+    replace,
+    set_signature_attributes,
+    signature_attributes,
+    walk,
+)
 from ttc.passes.partition.hlo_marks import Mark, read_marks
-from ttc.passes.partition.inlining import blocks_of, ops_in, replace, walk
 from ttc.passes.partition.tuples import flatten_signature, leaf_types, pack, unpack
 from ttc.runtime.errors import CompileError
 
-PARTITIONS = "mhlo.num_partitions"
 _MARK = "mhlo.sharding"
 _REMEDY = "Mark whole tensors as split or replicated. JAX's other forms work with jax_use_shardy_partitioner=True."
 _REPLICATED = Mark("replicated")
@@ -118,23 +124,21 @@ def _rank(kind: Any) -> int:
 def _sites(module: ir.Module) -> Iterator[_Site]:
     for function in functions_of(module).values():
         for side in ("arg_attrs", "res_attrs") if blocks_of(function) else ():
-            listed = enumerate(function.attributes[side]) if side in function.attributes else ()
+            listed = enumerate(signature_attributes(function, side))
             yield from (_Site(given[_MARK], function, side, index) for index, given in listed if _MARK in given)
         yield from (_Site(op.attributes[_MARK], op) for op in walk(function) if _MARK in op.attributes)
 
 
 def _chips(module: ir.Module, sites: Sequence[_Site]) -> int:
     """A file from torch-xla has no count of partitions, so there the marks tell."""
-    attributes = module.operation.attributes
-    declared = decode(attributes[PARTITIONS]) if PARTITIONS in attributes else 1
-    return max([declared, *(len(mark.chips) for site in sites for mark in site.marks())])
+    return max([declared_partitions(module), *(len(mark.chips) for site in sites for mark in site.marks())])
 
 
 def convert_gspmd(module: ir.Module, max_chips: int) -> None:
     """On one chip marks mean nothing, and stay. So do those for more than `max_chips`, whose count is noted."""
     entry, sites = entry_function(module), list(_sites(module))
     if sites and (chips := _chips(module, sites)) > 1:
-        module.operation.attributes[PARTITIONS] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), chips)
+        declare_partitions(module, chips)
         if chips <= max_chips:
             _Converter([(site, site.tilings(chips)) for site in sites], chips).run(entry)
     else:
@@ -177,12 +181,12 @@ class _Converter:
             self._mark_entry(entry, side, list(itertools.chain(*leaves)), flat)
 
     def _mark_entry(self, entry: Any, side: str, kinds: Sequence[Any], tilings: Sequence[Mark | None]) -> None:
-        old = entry.attributes[side] if side in entry.attributes else [()] * len(kinds)  # noqa: SIM401  (it has no `get`)
-        listed = [{item.name: item.attr for item in given if item.name != _MARK} for given in old]
+        listed = signature_attributes(entry, side)
         for given, kind, tiling in zip(listed, kinds, tilings):
+            given.pop(_MARK, None)
             if tiling and _rank(kind):
                 given.setdefault(SHARDING, self._attribute(tiling, kind))
-        entry.attributes[side] = ir.ArrayAttr.get([ir.DictAttr.get(given) for given in listed])
+        set_signature_attributes(entry, side, listed)
 
     def _mark_inner_function(self, site: _Site, tilings: Sequence[Mark | None]) -> None:
         """Inlining would drop an attribute."""

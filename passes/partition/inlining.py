@@ -1,46 +1,15 @@
 """Inlines StableHLO's calls, so that each use of a function gets shardings of its own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from jaxlib.mlir import ir
 
 from ttc.dialects.kit.locations import describe
 from ttc.passes.legalize.reader import MAX_CALL_DEPTH
+from ttc.passes.partition.editing import blocks_of, ops_in, splice, walk
 from ttc.passes.partition.rules import has_rule
 from ttc.runtime.errors import CompileError
-
-
-def blocks_of(op: Any) -> list[Any]:
-    return [block for region in op.regions for block in region.blocks]
-
-
-def ops_in(block: Any) -> list[Any]:
-    return [view.operation for view in block.operations]
-
-
-def walk(op: Any) -> Iterator[Any]:
-    """The ops inside an op, each before those inside it."""
-    for block in blocks_of(op):
-        for inner in ops_in(block):
-            yield inner
-            yield from walk(inner)
-
-
-def replace(op: Any, values: Any) -> None:
-    for old, new in zip(op.results, values, strict=True):
-        old.replace_all_uses_with(new)
-    op.erase()
-
-
-def splice(block: Any, op: Any) -> None:
-    """Put a block's ops in the place of `op`, whose operands become its arguments."""
-    for argument, operand in zip(block.arguments, op.operands):
-        argument.replace_all_uses_with(operand)
-    *body, terminator = ops_in(block)
-    for inner in body:
-        inner.move_before(op)
-    replace(op, list(terminator.operands))
 
 
 def inline_calls(op: Any, functions: Mapping[str, Any], depth: int = 0) -> None:

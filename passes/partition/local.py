@@ -16,7 +16,7 @@ from jaxlib.mlir.dialects import sdy, stablehlo
 from ttc.dialects.kit.attributes import spell
 from ttc.dialects.kit.locations import describe
 from ttc.passes.partition.axes import SHARDING, Axes, marks_of
-from ttc.passes.partition.inlining import blocks_of, ops_in, replace, splice
+from ttc.passes.partition.editing import blocks_of, ops_in, producer_of, replace, shape_of, splice
 from ttc.passes.partition.rules import IDEMPOTENT, reducer, rows_dimension
 from ttc.runtime.errors import CompileError
 from ttc.runtime.hardware.mesh import Sharding
@@ -28,11 +28,6 @@ _SIZES = {
     "stablehlo.dynamic_slice": "slice_sizes",
     "stablehlo.gather": "slice_sizes",
 }
-
-
-def shape_of(value: Any) -> tuple[int, ...]:
-    """JAX holds a token as an empty vector."""
-    return tuple(getattr(value.type, "shape", (0,)))
 
 
 def require_even(shape: Sequence[int], sharding: Sharding, location: Any) -> None:
@@ -79,8 +74,10 @@ class Localizer:
         if name := _SIZES.get(op.name):  # of a dimension that is taken whole
             sizes = zip(op.attributes[name], shape_of(op.operands[0]))
             op.attributes[name] = ir.DenseI64ArrayAttr.get([min(pair) for pair in sizes])
-        if op.name == "stablehlo.custom_call":
-            self._custom_call(op)
+        if op.name in ("stablehlo.custom_call", "stablehlo.rng") and not self.axes.manual:
+            op.attributes["spmd.once"] = ir.BoolAttr.get(True)  # one effect, or one draw, for all chips
+        if op.name == "stablehlo.custom_call" and not len(op.results):
+            self._gather_operands(op)
         if op.name in ("stablehlo.gather", "stablehlo.scatter") and (dimension := rows_dimension(op)) is not None:
             self._own_rows(op, dimension)
         for block in blocks_of(op):
@@ -105,10 +102,9 @@ class Localizer:
             found.replace_all_uses_except(kept.result, kept)
             self.shardings[kept.result] = self.shardings[found]
 
-    def _custom_call(self, op: Any) -> None:
-        if not self.axes.manual:
-            op.attributes["spmd.once"] = ir.BoolAttr.get(True)
-        for index, value in enumerate(() if len(op.results) else op.operands):  # Shardy has no rule without a result
+    def _gather_operands(self, op: Any) -> None:
+        """Shardy has no rule for an op without a result."""
+        for index, value in enumerate(op.operands):
             source, whole = self.shardings[value], self.axes.sharding(None, len(shape_of(value)))
             if source != whole:
                 gathered = ir.RankedTensorType.get(source.whole_shape(shape_of(value)), value.type.element_type)
@@ -162,7 +158,7 @@ class Localizer:
 
 def _partial_kind(value: Any) -> str:
     """How the chips' partial results combine: Shardy does not always say."""
-    producer = value.owner.operation if isinstance(value, ir.OpResult) else None
+    producer = producer_of(value)
     kind = reducer(producer) if producer is not None and producer.name == "stablehlo.reduce" else ""
     return kind if kind in IDEMPOTENT else "add"
 

@@ -14,7 +14,7 @@ from ttc.dialects.context import run_passes
 from ttc.dialects.kit.attributes import decode
 from ttc.passes.legalize.groups import groups_by_rank
 from ttc.passes.partition.axes import SHARDING, NamedMesh, marks_of
-from ttc.passes.partition.inlining import ops_in, walk
+from ttc.passes.partition.editing import ops_in, set_signature_attributes, signature_attributes, walk
 from ttc.runtime.errors import CompileError
 
 Renaming = Mapping[str, Sequence[str]]  # the finer axes that each axis consists of
@@ -70,10 +70,10 @@ def unify_meshes(module: ir.Module, entry: Any, chips: int) -> None:
     for op in walk(entry):
         _rename_on(op, renaming)
     for side in {"arg_attrs", "res_attrs"}.intersection(entry.attributes):
-        listed_marks = [{item.name: item.attr for item in given} for given in entry.attributes[side]]
+        listed_marks = signature_attributes(entry, side)
         for marks in (marks for marks in listed_marks if SHARDING in marks):
             marks[SHARDING] = _renamed(marks[SHARDING], renaming(marks[SHARDING]))
-        entry.attributes[side] = ir.ArrayAttr.get([ir.DictAttr.get(marks) for marks in listed_marks])
+        set_signature_attributes(entry, side, listed_marks)
     run_passes(module, "sdy-lift-inlined-meshes")  # which also merges equal ones
 
 

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import sdy, stablehlo
 
-from ttc.passes.partition.axes import SHARDING
-from ttc.passes.partition.inlining import walk
-from ttc.passes.partition.local import shape_of
+from ttc.passes.partition.axes import SHARDING, declare_partitions
+from ttc.passes.partition.editing import producer_of, set_signature_attributes, shape_of, signature_attributes, walk
 from ttc.passes.partition.shardy import chips_asked_for, inlined_entry
 from ttc.runtime.errors import CompileError
 
@@ -51,20 +50,16 @@ def mark(module: ir.Module, plan: Plan) -> None:
     axes = [sdy.MeshAxisAttr.get(name, size) for name, size in plan._asdict().items() if size > 1]
     named = {"sym_name": ir.StringAttr.get("auto"), "mesh": sdy.MeshAttr.get(axes)}
     ir.Operation.create("sdy.mesh", attributes=named, ip=ir.InsertionPoint.at_block_begin(module.body))
-    module.operation.attributes["mhlo.num_partitions"] = ir.Attribute.parse(f"{plan.data * plan.tensor} : i32")
+    declare_partitions(module, plan.data * plan.tensor)
     if plan.data > 1:
         _split_batch(entry, plan.data)
     if plan.tensor > 1:
         _split_layers(entry, plan.tensor)
 
 
-def _producer(value: Any) -> Any:
-    return value.owner.operation if isinstance(value, ir.OpResult) else None
-
-
 def _sources(value: Any) -> list[Any]:
     """What a value is made from; for the argument of a loop's body, what the loop starts with."""
-    if (op := _producer(value)) is not None:
+    if (op := producer_of(value)) is not None:
         return [op.operands[value.result_number]] if op.name == "stablehlo.while" else list(op.operands)
     holder = value.owner.owner.operation
     return [holder.operands[value.arg_number]] if holder.name == "stablehlo.while" else []
@@ -73,7 +68,7 @@ def _sources(value: Any) -> list[Any]:
 def _stored(value: Any) -> Any:
     """The argument or constant that a value only rearranges, if there is one."""
     while sources := _sources(value):
-        if (op := _producer(value)) is not None and op.name not in _MOVES:
+        if (op := producer_of(value)) is not None and op.name not in _MOVES:
             return None
         value = sources[0]
     return value if len(shape_of(value)) >= 2 else None
@@ -88,7 +83,7 @@ def _arguments_behind(value: Any) -> Iterator[Any]:
     while pending:
         if (value := pending.pop()) not in seen:
             seen.add(value)
-            op, sources = _producer(value), _sources(value)
+            op, sources = producer_of(value), _sources(value)
             pending += sources[1:] if op is not None and op.name == "stablehlo.gather" else sources
             if op is None and not sources:
                 yield value
@@ -108,10 +103,9 @@ def _split_batch(entry: Any, chips: int) -> None:
     batch = _batch_input(entry)
     if shape_of(batch)[0] % chips:
         raise Unsuitable
-    listed = entry.attributes["arg_attrs"] if "arg_attrs" in entry.attributes else [()] * len(entry.arguments)  # noqa: SIM401
-    marks = [{item.name: item.attr for item in given} for given in listed]
+    marks = signature_attributes(entry, "arg_attrs")
     marks[batch.arg_number][SHARDING] = _sharding(batch, 0, "data")
-    entry.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(given) for given in marks])
+    set_signature_attributes(entry, "arg_attrs", marks)
 
 
 def _split_layers(entry: Any, chips: int) -> None:

@@ -14,6 +14,7 @@ from jaxlib.mlir.dialects import stablehlo
 from ttc.dialects.context import run_passes
 from ttc.dialects.kit.attributes import decode
 from ttc.passes.legalize.reader import LANEWISE
+from ttc.passes.partition.editing import ops_in, producer_of
 
 RESULT = -1  # the last of an op's tensors
 _RULE = "sdy.sharding_rule"
@@ -72,16 +73,15 @@ def _windows(op: Any) -> list[Factor]:
 def reducer(op: Any) -> str:
     """The name of the one op that a body applies to its two arguments, or ""."""
     block = op.regions[0].blocks[0]
-    *body, terminator = (view.operation for view in block.operations)
+    *body, terminator = ops_in(block)
     is_plain = len(body) == 1 and len(block.arguments) == 2 and set(body[0].operands) == set(block.arguments)
     returns_it = is_plain and list(terminator.operands) == list(body[0].results)
     return body[0].name.removeprefix("stablehlo.") if returns_it else ""
 
 
 def _is_zero(value: Any) -> bool:
-    if not isinstance(value, ir.OpResult):
+    if (op := producer_of(value)) is None:
         return False
-    op = value.owner.operation
     if op.name in ("stablehlo.broadcast_in_dim", "stablehlo.convert", "stablehlo.reshape"):
         return _is_zero(op.operands[0])
     if not op.name.endswith(".constant") or "complex" in str(value.type):

@@ -7,14 +7,14 @@ from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import sdy
 
 from ttc.dialects.context import run_passes
-from ttc.dialects.kit.attributes import decode
 from ttc.dialects.kit.locations import describe
 from ttc.passes.legalize.entry import entry_function, functions_of
 from ttc.passes.legalize.groups import best_mesh, groups_used_by
-from ttc.passes.partition.axes import SHARDING, Axes, marks_of
+from ttc.passes.partition.axes import SHARDING, Axes, declared_partitions, marks_of
+from ttc.passes.partition.editing import blocks_of, ops_in, shape_of, signature_attributes, walk
 from ttc.passes.partition.gspmd import convert_gspmd
-from ttc.passes.partition.inlining import blocks_of, inline_calls, ops_in, walk
-from ttc.passes.partition.local import Localizer, require_even, shape_of
+from ttc.passes.partition.inlining import inline_calls
+from ttc.passes.partition.local import Localizer, require_even
 from ttc.passes.partition.meshes import list_replica_groups, meshes_of, unify_meshes
 from ttc.passes.partition.rules import attach_rules
 from ttc.passes.partition.tuples import forward_elements
@@ -27,9 +27,7 @@ _RESHARD = "func.func(sdy-insert-explicit-reshards{enable-full-version=true}, sd
 
 
 def chips_asked_for(module: ir.Module) -> int:
-    attributes = module.operation.attributes
-    declared = decode(attributes["mhlo.num_partitions"]) if "mhlo.num_partitions" in attributes else 1
-    return max([declared, *(mesh.size for mesh in meshes_of(module).values())])
+    return max([declared_partitions(module), *(mesh.size for mesh in meshes_of(module).values())])
 
 
 def inlined_entry(module: ir.Module) -> Any:
@@ -97,9 +95,7 @@ def _refuse_unreduced(marks: Sequence[Any], op: Any) -> None:
 
 
 def _marks(entry: Any, side: str) -> list[Any]:
-    count = len(entry.type.inputs if side == "arg_attrs" else entry.type.results)
-    listed = list(entry.attributes[side]) if side in entry.attributes else [{}] * count
-    return [given[SHARDING] if SHARDING in given else None for given in listed]  # noqa: SIM401  (MLIR's has no `get`)
+    return [given.get(SHARDING) for given in signature_attributes(entry, side)]
 
 
 def _localize(entry: Any, axes: Axes) -> Partition:

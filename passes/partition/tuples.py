@@ -6,7 +6,7 @@ from typing import Any
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from ttc.passes.partition.inlining import blocks_of, ops_in, replace, walk
+from ttc.passes.partition.editing import blocks_of, ops_in, replace, walk
 
 
 def leaf_types(kind: Any) -> list[Any]:

@@ -32,6 +32,10 @@ class Mesh:
         grid = np.arange(self.size).reshape(self.shape)
         return (grid.reshape(1, -1) if cluster_axis is None else grid if cluster_axis else grid.T).tolist()
 
+    def ranks(self, cluster_axis: int | None) -> list[int]:
+        """For each position, its place in its group."""
+        return [at if cluster_axis is None else divmod(at, self.shape[1])[cluster_axis] for at in range(self.size)]
+
     def __str__(self) -> str:
         return f"{self.shape[0]}x{self.shape[1]}"
 

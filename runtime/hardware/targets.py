@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from ttc.runtime.errors import InputError, choices
 
 TILE = 32
+FACE = TILE // 2  # a tile is four square faces
+DST_TILES = 8  # of 16 bits, in the half of the accumulator that one subblock has; half as many of 32 bits
 L1_ALIGNMENT = 16
 
 

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
+from ttc.runtime.hardware.targets import DST_TILES as DST_TILES
+
 TILE_PRODUCT_CYCLES = 16  # 32 x 32 x 32, for each fidelity pass
 TILE_PRODUCT_FLOPS = 2 * 32**3
 FIDELITY_PASSES = {"LoFi": 1, "HiFi2": 2, "HiFi3": 3, "HiFi4": 4}
 VECTOR_ROWS_PER_TILE = 32  # the vector unit has 32 lanes
 UNPACK_BYTES_PER_CYCLE = 80
 PACK_BYTES_PER_CYCLE = 64
-DST_TILES = 8  # half as many with 32-bit accumulation
 FACE_ROWS_PER_TILE = 64
 INTERLEAVED_DRAM_EFFICIENCY = 0.625  # 180 of 288 GB/s on Wormhole, read plus written
 SHARDED_DRAM_EFFICIENCY = 0.87  # with one reader beside each bank

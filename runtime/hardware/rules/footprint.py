@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from ttc.runtime.hardware.rules.registry import Scratch
-from ttc.runtime.hardware.targets import L1_ALIGNMENT, TILE, Chip
+from ttc.runtime.hardware.targets import FACE, L1_ALIGNMENT, TILE, Chip
 from ttc.runtime.hardware.tensors import (
     DRAM,
     L1,
@@ -26,7 +26,6 @@ HALF_UNTILIZE_ROW_BYTES = 800_000  # up to here, bfloat16 has an untilize of its
 SEGMENT_BYTES = 16  # one entry of a tiled reshape's table
 READ_BYTES = 64  # the widest alignment of any read
 UNALIGNED_ROW_SLOTS = 8
-FACE = TILE // 2
 
 
 def element_bytes(spec: TensorSpec) -> int:

@@ -20,7 +20,7 @@ from ttc.runtime.hardware.rules.registry import (
     rule,
     tensors_of,
 )
-from ttc.runtime.hardware.targets import TILE, Chip
+from ttc.runtime.hardware.targets import DST_TILES, TILE, Chip
 from ttc.runtime.hardware.tensors import TILE_BYTES, Memory, TensorSpec, bank_bytes, ceil_div
 from ttc.runtime.program import Operation
 
@@ -29,7 +29,7 @@ LINE = "MatmulMultiCoreReuseMultiCast1DProgramConfig"  # all cores share A (`mca
 BATCHED = "MatmulMultiCoreReuseProgramConfig"  # each core takes rows of its own product
 DRAM_SHARDED = "MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig"  # one core beside each bank that holds B
 
-DST_TILES = 8  # of 16 bits, in the half of the accumulator that one subblock has
+
 SEMAPHORE_BYTES = 64
 
 Config = Mapping[str, Any]
