@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import ttc
-from ttc.compiler.options import Options
+from ttc.compiler.options import VARIABLES, Options
 from ttc.dialects.context import mlir_context
 from ttc.runtime.errors import CompileError, TtcError
 from ttc.runtime.hardware.tensors import Shape
@@ -102,7 +102,7 @@ def _command(compilation: Compilation, model: Path, *, spell_defaults: bool = Tr
     else:
         words = ["ttc", "opt", str(model), *(f"--{name}" for name in compilation.passes)]
     for name, value in dataclasses.asdict(compilation.options).items():
-        is_default = value == getattr(Options(), name) and f"TTC_{name.upper()}" not in os.environ
+        is_default = value == getattr(Options(), name) and VARIABLES[name] not in os.environ
         if name != "dump" and value not in ("", None) and (spell_defaults or not is_default):
             words += ["--option", f"{name}={value}"]
     for shape in compilation.shapes or ():

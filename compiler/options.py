@@ -11,6 +11,7 @@ from typing import Any
 from ttc.runtime.errors import InputError, choices
 from ttc.runtime.hardware.targets import TARGETS
 
+PREFIX = "tt_"  # of each option, where a framework has options of its own
 _BOOLEANS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
 _SPELLINGS: dict[str, Mapping[str, Any]] = {
     "target": {name: name for name in TARGETS},
@@ -35,13 +36,16 @@ class Options:
     @classmethod
     def resolve(cls, explicit: Mapping[str, Any] | None = None) -> Options:
         """Defaults, then `TTC_NAME` from the environment, then `explicit`, whose values may be text."""
-        names = [field.name for field in dataclasses.fields(cls)]
-        given = {name: (f"TTC_{name.upper()}", os.environ.get(f"TTC_{name.upper()}")) for name in names}
+        given = {name: (variable, os.environ.get(variable)) for name, variable in VARIABLES.items()}
         for name, value in (explicit or {}).items():
-            if name not in names:
-                raise InputError(f"unknown option '{name}'", remedy=choices(name, names))
+            if name not in NAMES:
+                raise InputError(f"unknown option '{name}'", remedy=choices(name, NAMES))
             given[name] = (name, value)
         return cls(**{name: _parse(name, *entry) for name, entry in given.items() if entry[1] not in (None, "")})
+
+
+NAMES = tuple(field.name for field in dataclasses.fields(Options))
+VARIABLES = {name: f"TTC_{name.upper()}" for name in NAMES}
 
 
 def _parse(name: str, label: str, value: Any) -> Any:

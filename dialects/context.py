@@ -117,12 +117,16 @@ def run_passes(module: ir.Module, pipeline: str) -> None:
         PassManager.parse(f"builtin.module({pipeline})").run(module.operation)
 
 
+def bytecode_of(module: ir.Module) -> bytes:
+    stream = io.BytesIO()
+    module.operation.write_bytecode(stream)
+    return stream.getvalue()
+
+
 def refine_shapes(module: ir.Module) -> ir.Module:
     """A copy in which every shape that follows from those of `main`'s arguments is static."""
-    bytecode = io.BytesIO()
-    module.operation.write_bytecode(bytecode)
     try:
-        return ir.Module.parse(_jax.mlir.refine_polymorphic_shapes(bytecode.getvalue(), enable_shardy=True))
+        return ir.Module.parse(_jax.mlir.refine_polymorphic_shapes(bytecode_of(module), enable_shardy=True))
     except RuntimeError as error:
         cause = " ".join(str(error).split("note: ")[0].split())
         raise CompileError(

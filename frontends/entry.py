@@ -1,10 +1,11 @@
 """Gives the StableHLO of an imported model the entry function that its binary should have."""
 
-import io
 from collections.abc import Sequence
 from typing import Any
 
 from jaxlib.mlir import ir
+
+from ttc.dialects.context import bytecode_of
 
 # These read their second operand as positions, so its values do not reach the result.
 _INDEXING = ("stablehlo.gather", "stablehlo.scatter", "stablehlo.dynamic_gather")
@@ -22,9 +23,7 @@ def finish(module: ir.Module, names: Sequence[str]) -> bytes:
     main.attributes["arg_attrs"] = ir.ArrayAttr.get(
         [ir.DictAttr.get({"ttir.name": ir.StringAttr.get(name)}) for name in names]
     )
-    stream = io.BytesIO()
-    module.operation.write_bytecode(stream)
-    return stream.getvalue()
+    return bytecode_of(module)
 
 
 def _reaches_a_result(argument: Any) -> bool:

@@ -1,6 +1,5 @@
 """Makes `tt` a platform of JAX. Every private JAX name that the plugin needs is used here and nowhere else."""
 
-import dataclasses
 import functools
 import os
 import types
@@ -16,7 +15,7 @@ from jax.interpreters import mlir as public_mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import chlo, func
 
-from ttc.compiler.options import Options
+from ttc.compiler.options import VARIABLES
 from ttc.frontends.pjrt import PLATFORM, library_path
 from ttc.runtime.devices import find_card
 
@@ -118,7 +117,6 @@ def _emit_callback(
 def _enable_persistent_cache() -> None:
     """JAX lists the platforms that may use its cache inside a function, and its key knows nothing of TTC_*."""
     is_cache_used, hash_platform = compilation_cache.is_cache_used, cache_key._hash_platform
-    variables = [f"TTC_{field.name.upper()}" for field in dataclasses.fields(Options)]
 
     def is_cache_used_here(backend: Any) -> bool:
         return is_cache_used(types.SimpleNamespace(platform="cpu") if backend.platform == PLATFORM else backend)  # type: ignore[arg-type]
@@ -126,6 +124,6 @@ def _enable_persistent_cache() -> None:
     def hash_platform_and_options(digest: Any, backend: Any) -> None:
         hash_platform(digest, backend)  # its version names ttc's, and the target
         if backend.platform == PLATFORM:
-            digest.update(ascii([os.environ.get(name, "") for name in variables]).encode())
+            digest.update(ascii([os.environ.get(name, "") for name in VARIABLES.values()]).encode())
 
     compilation_cache.is_cache_used, cache_key._hash_platform = is_cache_used_here, hash_platform_and_options

@@ -11,7 +11,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from ttc.compiler.options import Options
+from ttc.compiler.options import NAMES, PREFIX, Options
 from ttc.frontends.pjrt import _shim, abi
 from ttc.frontends.pjrt.arrays import Array, logical_bytes, stack_of
 from ttc.frontends.pjrt.calls import (
@@ -46,7 +46,7 @@ from ttc.runtime.host.callbacks import bound_slots
 from ttc.runtime.parts import Part
 from ttc.runtime.program import Program
 
-OPTION_PREFIX = "tt_"
+OPTION_PREFIX = PREFIX
 _DEVICES = "pjrt_devices"  # of a serialised executable, for a caller that names none when it loads it
 _MLIR_FORMAT = counted(ctypes.c_char, b"mlir")
 
@@ -192,7 +192,7 @@ class LoadedProgram:
 
 
 def _options(overrides: Mapping[str, Any], client: Client) -> Options:
-    known = [OPTION_PREFIX + field.name for field in dataclasses.fields(Options)]
+    known = [OPTION_PREFIX + name for name in NAMES]
     explicit = {} if os.environ.get("TTC_TARGET") else {"target": client.target.name}
     explicit |= client.caller.options
     for name, value in overrides.items():

@@ -1,10 +1,8 @@
 """Makes a program say what its build options do. JAX writes both, and torch-xla only the options."""
 
-import io
-
 from jaxlib.mlir import ir
 
-from ttc.dialects.context import mlir_context, parse
+from ttc.dialects.context import bytecode_of, mlir_context, parse
 from ttc.dialects.kit.locations import describe
 from ttc.frontends.pjrt.xla import BuildOptions
 from ttc.passes.partition.axes import declare_partitions, declared_partitions
@@ -22,9 +20,7 @@ def for_devices(source: bytes, build: BuildOptions) -> bytes:
         if build.partitions == declared_partitions(module):
             return source
         declare_partitions(module, build.partitions)
-        bytecode = io.BytesIO()
-        module.operation.write_bytecode(bytecode)
-        return bytecode.getvalue()
+        return bytecode_of(module)
 
 
 def _require_independent(module: ir.Module, replicas: int) -> None:

@@ -1,19 +1,16 @@
 """The compiler's options for the programs that torch-xla compiles."""
 
 import contextlib
-import dataclasses
 import os
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ttc.compiler.options import Options
+from ttc.compiler.options import NAMES, PREFIX, Options
 from ttc.frontends.pjrt.callers import CALLERS
 from ttc.runtime.errors import InputError, choices
 
 CALLER = "torch_xla"
-_PREFIX = "tt_"
-_NAMES = [field.name for field in dataclasses.fields(Options)]
 # torch-xla finds a compiled graph by a hash that knows no options, but takes in this variable. It reads the value only
 # to shard automatically on a TPU.
 _HASHED_VARIABLE = "XLA_AUTO_SPMD_MESH"
@@ -24,15 +21,15 @@ def set_custom_compile_options(options: Mapping[str, Any]) -> None:
     if not isinstance(options, Mapping):
         raise InputError(f"the options must be a dictionary, not {options!r}", remedy='Give {"name": value}.')
     for name in map(str, options):
-        if name.removeprefix(_PREFIX) not in _NAMES:
-            raise InputError(f"unknown compiler option '{name}'", remedy=choices(name, _NAMES))
+        if name.removeprefix(PREFIX) not in NAMES:
+            raise InputError(f"unknown compiler option '{name}'", remedy=choices(name, NAMES))
     _use(compiler_options(options))
 
 
 def compiler_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """Those that are the compiler's, checked and without their prefix."""
-    bare = {name.removeprefix(_PREFIX): value for name, value in given.items() if value not in (None, "")}
-    explicit = {name: bare[name] for name in _NAMES if name in bare}
+    bare = {name.removeprefix(PREFIX): value for name, value in given.items() if value not in (None, "")}
+    explicit = {name: bare[name] for name in NAMES if name in bare}
     resolved = Options.resolve(explicit)
     return {name: getattr(resolved, name) for name in explicit}
 

@@ -1,10 +1,12 @@
 """A model's figures, from its results and its programs."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ttc.compiler.accuracy import metrics
 from ttc.runtime.devices import device_for
 from ttc.runtime.errors import TtcError
 from ttc.runtime.executor import run_on_zeros
@@ -25,15 +27,9 @@ class Trial:
 
 
 def _agreement(got: np.ndarray, want: np.ndarray) -> tuple[float, float]:
-    got, want = got.astype(np.float64).ravel(), want.astype(np.float64).ravel()
-    finite = np.isfinite(want)
-    if not np.isfinite(got[finite]).all() or not np.array_equal(got[~finite], want[~finite], equal_nan=True):
-        return 0.0, 1.0
-    got, want = got[finite], want[finite]
-    error = float(np.linalg.norm(got - want) / (np.linalg.norm(want) or 1))
-    if want.size == 0 or np.ptp(want) == 0 or np.ptp(got) == 0:
-        return float(np.allclose(got, want, rtol=1e-2, atol=0)), error
-    return float(np.corrcoef(got, want)[0, 1]), error
+    """As `ttc check` has it for floats, but always finite, since the history is JSON."""
+    found = metrics.compare("", got.astype(np.float64), want.astype(np.float64))
+    return (found.score, found.error) if math.isfinite(found.error) else (0.0, 1.0)
 
 
 def compare(results: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> tuple[float, float]:
