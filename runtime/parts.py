@@ -38,6 +38,7 @@ class Part(Buffer):
 
 def stack_of_whole(whole: Buffer, sharding: Sharding) -> Buffer:
     """The same stack each time, so that weights are prepared once."""
+    stack: Buffer | None
     if isinstance(whole, Whole) and whole.sharding == sharding:
         stack = whole.stack
     elif (stack := find_prepared(sharding, [whole])) is None:

@@ -89,7 +89,7 @@ class Replay:
 
     def _call(self, node: Json, values: Mapping[str, Any], origin: Origin) -> Any:
         target = node["target"]
-        op = _ARITHMETIC.get(target) or _tensor_op(target)
+        op: Any = _ARITHMETIC.get(target) or _tensor_op(target)
         if not op and not target.startswith(_HIGHER_ORDER):
             raise origin.refuse("is not supported", _REMEDY)
         given = [(entry, self._argument(entry["arg"], values)) for entry in node["inputs"]]
@@ -108,7 +108,8 @@ class Replay:
         return op(*leading, **named)
 
     def _nested(self, name: str, arguments: Sequence[Any], origin: Origin) -> list[Any]:
-        match name, *arguments:
+        call: list[Any] = [name, *arguments]
+        match call:
             case "wrap_with_set_grad_enabled", _, graph, *operands:
                 return self.run(graph, operands)
             case "invoke_subgraph", graph, _, *operands:

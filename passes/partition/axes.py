@@ -27,6 +27,11 @@ def declare_partitions(module: ir.Module, chips: int) -> None:
     module.operation.attributes[_PARTITIONS] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), chips)
 
 
+def manual_axes_of(op: Any) -> list[str]:
+    listed: Any = sdy.ManualAxesAttr(op.attributes["manual_axes"])
+    return list(listed)
+
+
 def marks_of(op: Any, name: str = SHARDING) -> list[Any]:
     """A sharding attribute for each result."""
     if name not in op.attributes:
@@ -89,7 +94,7 @@ class Axes:
             axes = map(sdy.AxisRefAttr, sdy.DimensionShardingAttr(dimension).axes)
             cuts.append(mesh.along((axis for axis in axes if axis.name not in self.manual), self.chips))
         splits, indices = zip(*cuts)
-        return Sharding(splits, tuple(np.ravel_multi_index(indices, splits).tolist()))
+        return Sharding(splits, tuple(np.ravel(np.ravel_multi_index(indices, splits)).tolist()))
 
     def apart(self, attribute: Any) -> list[int]:
         """Equal for chips whose parts belong to one tensor: other shards of a `shard_map` hold other tensors."""

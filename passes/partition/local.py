@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 from jaxlib.mlir import ir
-from jaxlib.mlir.dialects import sdy, stablehlo
+from jaxlib.mlir.dialects import stablehlo
 
 from ttc.dialects.kit.attributes import spell
 from ttc.dialects.kit.locations import describe
-from ttc.passes.partition.axes import SHARDING, Axes, marks_of
+from ttc.passes.partition.axes import SHARDING, Axes, manual_axes_of, marks_of
 from ttc.passes.partition.editing import blocks_of, ops_in, producer_of, replace, shape_of, splice
 from ttc.passes.partition.rules import IDEMPOTENT, reducer, rows_dimension
 from ttc.runtime.errors import CompileError
@@ -111,7 +111,7 @@ class Localizer:
                 op.operands[index] = _moved(value, gathered, op, (source, whole), [0] * self.axes.chips)
 
     def _manual(self, op: Any) -> None:
-        names = list(sdy.ManualAxesAttr(op.attributes["manual_axes"]))
+        names = manual_axes_of(op)
         inner = Localizer(dataclasses.replace(self.axes, manual=(*self.axes.manual, *names)), self.shardings)
         (block,) = blocks_of(op)
         for argument, mark in zip(block.arguments, marks_of(op, "in_shardings")):

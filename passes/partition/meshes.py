@@ -13,7 +13,7 @@ from jaxlib.mlir.dialects import sdy
 from ttc.dialects.context import run_passes
 from ttc.dialects.kit.attributes import decode
 from ttc.passes.legalize.groups import groups_by_rank
-from ttc.passes.partition.axes import SHARDING, NamedMesh, marks_of
+from ttc.passes.partition.axes import SHARDING, NamedMesh, manual_axes_of, marks_of
 from ttc.passes.partition.editing import ops_in, set_signature_attributes, signature_attributes, walk
 from ttc.runtime.errors import CompileError
 
@@ -65,7 +65,7 @@ def unify_meshes(module: ir.Module, entry: Any, chips: int) -> None:
         renamings[name] = {axis: [f"to_{cut}" for cut in cuts if start < cut <= end] for axis, (start, end) in spans}
 
     def renaming(mark: Any) -> Renaming:
-        return renamings.get(sdy.TensorShardingAttr(mark).mesh_or_ref.value, {})
+        return renamings.get(decode(sdy.TensorShardingAttr(mark).mesh_or_ref), {})
 
     for op in walk(entry):
         _rename_on(op, renaming)
@@ -79,7 +79,7 @@ def unify_meshes(module: ir.Module, entry: Any, chips: int) -> None:
 
 def _rename_on(op: Any, renaming: Callable[[Any], Renaming]) -> None:
     if op.name == "sdy.manual_computation" and (marks := marks_of(op, "in_shardings") + marks_of(op, "out_shardings")):
-        names = [new for old in sdy.ManualAxesAttr(op.attributes["manual_axes"]) for new in renaming(marks[0])[old]]
+        names = [new for old in manual_axes_of(op) for new in renaming(marks[0])[old]]
         op.attributes["manual_axes"] = sdy.ManualAxesAttr.get([ir.StringAttr.get(name) for name in names])
     for name in {SHARDING, "in_shardings", "out_shardings"}.intersection(op.attributes):
         op.attributes[name] = sdy.TensorShardingPerValueAttr.get([_renamed(m, renaming(m)) for m in marks_of(op, name)])

@@ -42,7 +42,8 @@ def arange(node: Node) -> np.ndarray:
 @translates("EyeLike")
 def eye_like(node: Node) -> Array:
     x, code = node.input(0), node.get("dtype")
-    return jnp.eye(*x.shape, node["k"], node.dtype(code) if code else x.dtype)
+    rows, columns = x.shape
+    return jnp.eye(rows, columns, node["k"], node.dtype(code) if code else x.dtype)
 
 
 @translates("Identity")

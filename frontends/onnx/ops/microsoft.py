@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ttc.frontends.arguments import with_defaults
 from ttc.frontends.onnx.node import Array, Node, translates
 from ttc.frontends.onnx.ops.elementwise import ACTIVATIONS, gelu
 from ttc.frontends.onnx.ops.layers import gemm, normalised, scaled
@@ -60,7 +61,7 @@ def skip_norm(node: Node, x: Array, skip: Array, gain: Array, *biases: Array | N
 @translates("com.microsoft.EmbedLayerNormalization")
 def embed(node: Node, *inputs: Any) -> tuple[Array, ...]:
     node.ignore("mask_index_type")
-    tokens, segments, words, places, kinds, gain, bias, mask, positions = (*inputs, None, None)[:9]
+    tokens, segments, words, places, kinds, gain, bias, mask, positions = with_defaults(inputs, [None] * 9)
     total = words.at[tokens].get(mode="clip")
     total += places[: tokens.shape[1]] if positions is None else places.at[positions].get(mode="clip")
     total += 0 if segments is None else kinds.at[segments].get(mode="clip")
@@ -94,7 +95,7 @@ def attention(node: Node, x: Array, weights: Array, bias: Any = None, mask: Any 
 
 @translates("com.microsoft.MultiHeadAttention")
 def multi_head_attention(node: Node, *inputs: Any) -> Array:
-    query, key, value, bias, mask, score_bias, *past = (*inputs, *[None] * 5)
+    query, key, value, bias, mask, score_bias, *past = with_defaults(inputs, [None] * 6)
     if any(x is None or x.ndim != 3 for x in (query, key, value)) or any(x is not None for x in past):
         raise node.refuse("is not supported with packed projections or a cache")
     projections = [query, key, value]

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 
+from ttc.frontends.arguments import with_defaults
 from ttc.frontends.onnx.node import Array, Node, along, axis_of, is_float, translates, widened
 from ttc.frontends.onnx.ops.elementwise import converted
 from ttc.frontends.onnx.ops.windows import convolve, with_bias
@@ -85,7 +86,7 @@ def quantised_matmul(node: Node, *inputs: Array) -> Array:
 
 @translates("QLinearConv")
 def quantised_convolution(node: Node, *inputs: Any) -> Array:
-    x, _, x_zero, kernel, _, kernel_zero, _, zero, bias = (*inputs, None)[:9]
+    x, _, x_zero, kernel, _, kernel_zero, _, zero, bias = with_defaults(inputs, [None] * 9)
     product = with_bias(integer_convolution(node, x, kernel, x_zero, kernel_zero), bias)
     factor = _scale(node, 1) * _per(_scale(node, 4), 1, product.ndim) / _scale(node, 6)
     return _quantised(product.astype(np.float32) * factor, zero, zero.dtype)

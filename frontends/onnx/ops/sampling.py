@@ -92,7 +92,7 @@ def resize(node: Node, x: Array) -> Array:
     region = node.known(1) if crops else [0] * len(axes) + [1] * len(axes)
     is_blended = node.choice("mode", _RADII) > 0
     result = x.astype(np.float32) if is_blended and not is_float(x) else x
-    inside = np.ones([1] * x.ndim, bool)
+    inside: Any = np.ones([1] * x.ndim, bool)
     for axis, size, scale, *crop in zip(axes, sizes, scales, region, region[len(axes) :]):
         if (size, scale, crop) != (x.shape[axis], 1, [0, 1]):
             sources = _sources(node, x.shape[axis], size, scale, (crop[0], crop[1]))

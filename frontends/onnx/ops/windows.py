@@ -132,7 +132,7 @@ def max_pool(node: Node, x: Array) -> Array | tuple[Array, Array]:
     found: Any = 0
     for where in reversed(list(window.slices(places.shape))):
         found = jnp.where((padded[:, :, *where] == result) & (places[where] >= 0), places[where], found)
-    starts = np.arange(0, x.size, area, np.int32).reshape(*x.shape[:2], *[1] * places.ndim)
+    starts = np.arange(0, x.size, area, dtype=np.int32).reshape(*x.shape[:2], *[1] * places.ndim)
     return result, (found + starts).astype(np.int64)
 
 
