@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 from flax import nnx
 
+from ttc.runtime.errors import InputError
+
 Model = TypeVar("Model", bound=nnx.Module)
 Parameters = dict[str, Any]
 
@@ -20,7 +22,9 @@ def named_parameters(model: nnx.Module) -> Parameters:
 def with_parameters(model: Model, parameters: Mapping[str, Any]) -> Model:
     """A copy of `model`, with these in place of its parameters of the same names."""
     copy = nnx.clone(model)
-    for path, variable in nnx.to_flat_state(nnx.state(copy, nnx.Param)):
-        if _name(path) in parameters:
-            variable.set_value(parameters[_name(path)])
+    variables = {_name(path): variable for path, variable in nnx.to_flat_state(nnx.state(copy, nnx.Param))}
+    for name, array in parameters.items():
+        if name not in variables:
+            raise InputError(f"the model has no parameter '{name}'", remedy="`named_parameters` lists those it has.")
+        variables[name].set_value(array)
     return copy

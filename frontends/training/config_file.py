@@ -144,7 +144,7 @@ def _explain(fault: Mapping[str, Any]) -> tuple[str, str, str]:
         return key, f"'{key}' is missing", "Add it."
     if kind == "literal_error":
         known = re.findall(r"'(\w+)'", fault["ctx"]["expected"])
-        return key, f"'{key}' cannot be {value}", choices(str(fault["input"]), known)
+        return key, f"'{key}' cannot be {value}", choices(str(fault["input"]).lower(), known)
     if kind == "model_type":
         return key, f"'{key}' is a section, and cannot be {value}", f"Its keys are: {', '.join(_keys_of(key))}."
     remedy = (

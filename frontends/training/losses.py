@@ -25,5 +25,5 @@ _LOSSES: dict[str, Callable[..., jax.Array]] = {
 }
 
 
-def mean_loss(name: str, outputs: jax.Array, targets: jax.Array) -> jax.Array:
+def mean_loss(name: str, outputs: jax.Array, targets: jax.typing.ArrayLike) -> jax.Array:
     return _LOSSES[name](outputs.astype(jnp.float32), targets).mean()

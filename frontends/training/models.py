@@ -1,6 +1,5 @@
 """The model that a config asks for."""
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -33,16 +32,21 @@ def make_blueprint(config: Config, dataset: Dataset) -> Blueprint:
         features = len(config.data.coefficients or [])
         return _random(config.seed, lambda rngs: nnx.Linear(features, 1, dtype=config.precision, rngs=rngs))
     model = config.model
-    how = {"dropout": model.dropout, "gradient_checkpointing": config.gradient_checkpointing, "dtype": config.precision}
+    how: dict[str, Any] = {
+        "dropout": model.dropout,
+        "gradient_checkpointing": config.gradient_checkpointing,
+        "dtype": config.precision,
+    }
     if model.name:
         return _pretrained(Pretrained(model.name, **how), dataset)
     sizes = nn.Config(
         vocabulary=-(-dataset.vocabulary.size // model.vocabulary_multiple) * model.vocabulary_multiple,
         context=config.data.sequence,
         **model.model_dump(include={"layers", "heads", "kv_heads", "width", "hidden", "rope_theta", "tie_embeddings"}),
+        **how,
     )
     kind = nn.GPT if model.kind == "gpt" else nn.Llama
-    return _random(config.seed, lambda rngs: kind(dataclasses.replace(sizes, **how), rngs=rngs))
+    return _random(config.seed, lambda rngs: kind(sizes, rngs=rngs))
 
 
 def _random(seed: int, build: Callable[[nnx.Rngs], nnx.Module]) -> Blueprint:

@@ -11,8 +11,8 @@ from ttc.frontends.training.data import Dataset, TextData
 from ttc.runtime.errors import InputError
 
 # These say how long to go on, where, and what to record. The text is known by its digest and not by its name.
-_FREE = ("steps", "epochs", "output", "mesh", "gradient_checkpointing", "checkpoint", "sample", "wandb", "version")
-_FREE += ("validation.every", "validation.batches", "data.path", "data.tokenizer")  # type: ignore[assignment]
+_FREE = {"steps", "epochs", "output", "mesh", "gradient_checkpointing", "checkpoint", "sample", "wandb", "version"}
+_FREE |= {"validation.every", "validation.batches", "data.path", "data.tokenizer"}
 _START_ANEW = "Give --restart to start anew here, or --output for another folder"
 
 
@@ -54,7 +54,7 @@ def require_same_shapes(saved: Snapshot, wanted: Snapshot) -> None:
 
 
 def _flat(sections: Mapping[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in sections.items():
         flat |= {f"{name}.{key}": inner for key, inner in value.items()} if isinstance(value, dict) else {name: value}
     return flat

@@ -104,3 +104,8 @@ def test_sizes_that_do_not_divide():
         dataclasses.replace(SMALL, heads=3)
     with pytest.raises(ttc.TtcError, match="4 heads cannot share 3"):
         dataclasses.replace(SMALL, heads=4, kv_heads=3)
+
+
+def test_a_parameter_of_another_model():
+    with pytest.raises(ttc.TtcError, match="no parameter 'blocks.2.up.kernel'"):
+        nn.with_parameters(random_model(nn.GPT), {"blocks.2.up.kernel": f32(64, 64)})
