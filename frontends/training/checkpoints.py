@@ -1,6 +1,7 @@
 """Orbax checkpoints of whole arrays by name, which any device and any mesh can resume."""
 
 import contextlib
+import ctypes
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,6 +52,7 @@ class Checkpoints:
         items = ocp.args.Composite(state=ocp.args.StandardSave(snapshot.arrays), run=ocp.args.JsonSave(about))
         with _as_input_error(f"cannot write a checkpoint in {self.folder}", "Free some space, and run again."):
             self._manager.save(snapshot.step, args=items, force=True)
+        _give_back_free_memory()
 
     def read_run(self, step: int) -> dict[str, Any]:
         with self._reading(step):
@@ -82,6 +84,12 @@ class Checkpoints:
     def _reading(self, step: int) -> contextlib.AbstractContextManager[None]:
         remedy = "Remove that folder to resume from the checkpoint before it, or give --restart."
         return _as_input_error(f"the checkpoint {self.folder / str(step)} is damaged", remedy)
+
+
+def _give_back_free_memory() -> None:
+    """glibc keeps what each of Orbax's short-lived threads has freed, so the process would grow with every save."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 @contextlib.contextmanager

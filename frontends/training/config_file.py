@@ -16,6 +16,13 @@ from ttc.frontends.training.config import VERSION, Config, Conflict, Section
 from ttc.runtime.errors import InputError, choices
 
 _OTHER_NAMES = {"learning_rate": "lr", "eps": "epsilon", "block_size": "sequence", "type": "kind"}
+_TYPE_NAMES = {
+    "int_type": "be an integer, without quotes",
+    "float_type": "be a number, without quotes",
+    "bool_type": "be true or false",
+    "string_type": "be text: put it in quotes",
+    "list_type": "be a list, in square brackets",
+}
 _COMMAND_LINE = "command line"
 
 
@@ -147,10 +154,8 @@ def _explain(fault: Mapping[str, Any]) -> tuple[str, str, str]:
         return key, f"'{key}' cannot be {value}", choices(str(fault["input"]).lower(), known)
     if kind == "model_type":
         return key, f"'{key}' is a section, and cannot be {value}", f"Its keys are: {', '.join(_keys_of(key))}."
-    remedy = (
-        re.sub(r"^\w+ should", "It should", fault["msg"]).replace("a valid ", "a ").replace("a integer", "an integer")
-    )
-    return key, f"'{key}' cannot be {'empty' if fault['input'] is None else value}", f"{remedy}."
+    remedy = _TYPE_NAMES.get(kind) or re.sub(r"^\w+ should ", "", fault["msg"])
+    return key, f"'{key}' cannot be {'empty' if fault['input'] is None else value}", f"It should {remedy}."
 
 
 def _keys_of(section: str) -> list[str]:
