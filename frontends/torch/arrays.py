@@ -33,7 +33,7 @@ def to_numpy(tensor: torch.Tensor) -> np.ndarray:
 
 def from_numpy(array: np.ndarray) -> torch.Tensor:
     """Shares the array's memory where it can."""
-    array, dtype = np.require(array, requirements="CW"), getattr(torch, array.dtype.name)
+    array, dtype = np.require(array, requirements=["C", "W"]), getattr(torch, array.dtype.name)
     if dtypes.is_numpys_own(array.dtype):
         return torch.from_numpy(array)
     return torch.from_numpy(array.view(numpy_dtype(_BITS[array.itemsize]))).view(dtype)

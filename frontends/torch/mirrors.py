@@ -19,8 +19,8 @@ class _Mirror:
     version: int | None
 
 
-_Table = WeakIdKeyDictionary  # by storage, then by view of it; an entry goes when its storage does
-_weights = _Table()  # of parameters and of tensors that programs update, for all graphs
+# Mirrors are kept by storage, then by view of it; an entry goes when its storage does.
+_weights = WeakIdKeyDictionary()  # of parameters and of tensors that programs update, for all graphs
 
 
 class Mirrors:
@@ -28,14 +28,14 @@ class Mirrors:
 
     def __init__(self, *, compare_values: bool) -> None:
         self._compare_values = compare_values
-        self._recent = _Table()
+        self._recent = WeakIdKeyDictionary()
 
     def buffers(self, tensors: Sequence[torch.Tensor], dtypes: Sequence[torch.dtype]) -> list[Buffer]:
         """The present values of one call's inputs, in these types."""
-        earlier, self._recent = self._recent, _Table()
+        earlier, self._recent = self._recent, WeakIdKeyDictionary()
         return [self._buffer(tensor, dtype, earlier) for tensor, dtype in zip(tensors, dtypes)]
 
-    def _buffer(self, tensor: torch.Tensor, dtype: torch.dtype, earlier: _Table) -> Buffer:
+    def _buffer(self, tensor: torch.Tensor, dtype: torch.dtype, earlier: WeakIdKeyDictionary) -> Buffer:
         storage, key = tensor.untyped_storage(), _key(tensor, dtype)
         is_weight = isinstance(tensor, torch.nn.Parameter) or storage in _weights
         mirror = (_weights if is_weight else earlier).get(storage, {}).pop(key, None)

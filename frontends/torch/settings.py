@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ttc.compiler.options import Options
+from ttc.compiler.options import NAMES, PREFIX, Options
 from ttc.runtime.errors import InputError, choices
 
-_PREFIX = "tt_"
 _SWITCHES = ("tt_enable_composite_ops", "tt_enable_torch_fx_fusion_pass", "tt_compare_weights")
 
 
@@ -23,11 +21,10 @@ class Settings:
     @classmethod
     def resolve(cls, given: Mapping[str, Any]) -> Settings:
         """The compiler's options may also have the prefix that they have in JAX."""
-        names = [field.name for field in dataclasses.fields(Options)]
-        explicit = {name.removeprefix(_PREFIX): value for name, value in given.items() if name not in _SWITCHES}
+        explicit = {name.removeprefix(PREFIX): value for name, value in given.items() if name not in _SWITCHES}
         for name in given:
-            if name not in _SWITCHES and name.removeprefix(_PREFIX) not in names:
-                raise InputError(f"unknown option '{name}'", remedy=choices(name, [*names, *_SWITCHES]))
+            if name not in _SWITCHES and name.removeprefix(PREFIX) not in NAMES:
+                raise InputError(f"unknown option '{name}'", remedy=choices(name, [*NAMES, *_SWITCHES]))
         composites, fusion, compare_weights = (_switch(name, given.get(name, True)) for name in _SWITCHES)
         if not (composites and fusion):  # else the compiler would find the layers again in their parts
             explicit["enable_layer_fusion"] = False

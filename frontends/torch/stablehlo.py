@@ -1,6 +1,5 @@
 """Writes a trace as StableHLO. The rules build with JAX, so the compiler meets the spellings that it knows."""
 
-import io
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +13,8 @@ from jax import export
 from jaxlib.mlir import ir
 from torch.utils import _pytree as pytree
 
-from ttc.dialects.context import mlir_context, parse, run_passes
+from ttc.dialects.context import bytecode_of, mlir_context, parse, run_passes
+from ttc.dialects.kit.attributes import decode
 from ttc.frontends.pjrt import PLATFORM
 from ttc.frontends.torch import arrays
 from ttc.frontends.torch.aten import rule_for
@@ -59,9 +59,7 @@ def write_stablehlo(trace: Trace, widths: Widths, signature: Signature, *, compo
         _label(module, trace, signature)
         if not composites:
             run_passes(module, "func.func(stablehlo-legalize-composite-to-call{except=chlo.erfc,chlo.erf,chlo.top_k})")
-        bytecode = io.BytesIO()
-        module.operation.write_bytecode(bytecode)
-        return bytecode.getvalue()
+        return bytecode_of(module)
 
 
 def _spec(tensor: torch.Tensor, widths: Widths) -> jax.ShapeDtypeStruct:
@@ -130,7 +128,7 @@ def _label(module: ir.Module, trace: Trace, signature: Signature) -> None:
             move(inner, location)
 
     for function in module.body:
-        if function.attributes["sym_name"].value != "main":
+        if decode(function.attributes["sym_name"]) != "main":
             move(function, unknown)  # its ops take the line of each call
             continue
         function.operation.location, block = unknown, function.regions[0].blocks[0]

@@ -3,7 +3,7 @@
 import functools
 
 from ttc.dialects import ttir
-from ttc.dialects.kit import Function, Op, rewrite
+from ttc.dialects.kit import Function, Op, Pattern, rewrite
 from ttc.passes.context import PassContext
 from ttc.passes.fuse import (
     activation_gradients,
@@ -39,7 +39,7 @@ _FUSED = (
 def fuse_layers(function: Function, context: PassContext) -> None:
     block = function.block
     attending = functools.partial(attention.fuse_attention, {}), attention.fuse_concatenate_heads
-    layers = (*activations.PATTERNS, *softmax.PATTERNS, *norms.PATTERNS, *attending)
+    layers: tuple[Pattern, ...] = (*activations.PATTERNS, *softmax.PATTERNS, *norms.PATTERNS, *attending)
     layers = *(layers if context.layer_fusion else softmax.PATTERNS), *decoding.PATTERNS, *linear.PATTERNS
     tables = {op.weight.shape for op in block.walk() if isinstance(op, ttir.Embedding)}
     embedding = functools.partial(labels.fuse_embedding_gradient, tables)

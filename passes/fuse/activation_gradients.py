@@ -9,9 +9,9 @@ from ttc.passes.fuse.activations import CUBIC, DIGITS, SLOPE
 from ttc.passes.fuse.formulas import Polynomial, either_order, nearby
 
 DEPTH = 12
-_ARGUMENT = {(1,): SLOPE, (3,): SLOPE * CUBIC}
+_ARGUMENT: dict[tuple[int, ...], float] = {(1,): SLOPE, (3,): SLOPE * CUBIC}
 # In x, t = tanh(...) and the cotangent g: g (1 + t) / 2 + g (1 - t^2) (SLOPE x + 3 SLOPE CUBIC x^3) / 2
-_GRADIENT = {
+_GRADIENT: dict[tuple[int, ...], float] = {
     **{(0, power, 1): 0.5 for power in (0, 1)},
     **{(1, power, 1): sign * SLOPE / 2 for power, sign in ((0, 1), (2, -1))},
     **{(3, power, 1): sign * 1.5 * SLOPE * CUBIC for power, sign in ((0, 1), (2, -1))},

@@ -68,8 +68,9 @@ def _attention(op: Source, attributes: Attributes) -> Sequence[Tensor] | None:
         return None
     if is_causal and (mask or query.shape[2] != key.shape[2]):
         return None
-    heads = (build.pad(x, 0, [(0, 0)] * 3 + [(0, -size % TILE)]) for x in (query, key, value))
-    return [build.slice_along(ttir.Attention(*heads, scale, is_causal, *map(build.compact, mask)), 3, 0, size)]
+    query, key, value = (build.pad(x, 0, [(0, 0)] * 3 + [(0, -size % TILE)]) for x in (query, key, value))
+    attended = ttir.Attention(query, key, value, scale, is_causal, *map(build.compact, mask))
+    return [build.slice_along(attended, 3, 0, size)]
 
 
 def _top_k(op: Source, attributes: Attributes) -> Sequence[Tensor]:

@@ -23,7 +23,9 @@ def _for_each_head(x: Array, query: Array) -> Array:
 
 def _scores(query: Array, key: Array, mask: Sequence[Array], scale: float, is_causal: bool) -> Array:
     scores = jnp.matmul(query, jnp.swapaxes(_for_each_head(key, query), 2, 3)) * scale
-    scores = jnp.where(jnp.tri(*scores.shape[2:], dtype=bool), scores, -math.inf) if is_causal else scores
+    scores = (
+        jnp.where(jnp.tri(scores.shape[2], scores.shape[3], dtype=bool), scores, -math.inf) if is_causal else scores
+    )
     return scores + mask[0] if mask else scores
 
 
@@ -44,7 +46,8 @@ def _prepare(query: Array, mask: Mask, is_causal: bool, scale: float | None) -> 
         values = mask.astype(np.float32)
         if not values.any():
             return [], None, attributes
-        if mask.shape[2] > 1 and np.where(np.tri(*mask.shape[2:], dtype=bool), values == 0, values <= _HIDDEN).all():
+        visible = np.tri(mask.shape[2], mask.shape[3], dtype=np.bool_)
+        if mask.shape[2] > 1 and np.where(visible, values == 0, values <= _HIDDEN).all():
             return [], None, {**attributes, "is_causal": True}
         if (values.max(-1) > -math.inf).all():
             mask = mask[tuple(slice(None if stride else 1) for stride in mask.strides)]

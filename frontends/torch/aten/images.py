@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ttc.frontends.arguments import with_defaults
 from ttc.frontends.torch.aten.indexing import scatter_along, take
 from ttc.frontends.torch.aten.reductions import widened
 from ttc.frontends.torch.aten.registry import Array, Ints, Spec, lowers
@@ -130,7 +131,7 @@ def _max_pool_backward(rank: int, out: Spec, gradient: Array, x: Array, *rest: A
 def _average_pool(
     rank: int, out: Spec, x: Array, size: Ints, stride: Ints = (), padding: Ints = (0,), *rest: Any
 ) -> Array:
-    _, count_padding, divisor = [*rest, *(False, True, None)[len(rest) :]]
+    _, count_padding, divisor = with_defaults(rest, (False, True, None))
     window, counts = _Window.of(rank, x.shape, out.shape, size, stride, padding, 1), np.ones((), int)
     for length, count, extent, step, (low, _) in zip(
         x.shape[-rank:], out.shape[-rank:], window.sizes, window.strides, window.edges
@@ -173,15 +174,16 @@ def _pool_backward(pool: Callable[..., Array], rank: int, out: Spec, gradient: A
     return jax.vjp(lambda x: pool(rank, gradient, x, *rest), x)[1](gradient)[0]
 
 
+_POOLS: dict[str, Callable[..., Any]] = {
+    "max_pool{}d_with_indices": _max_pool,
+    "max_pool{}d_with_indices_backward": _max_pool_backward,
+    "adaptive_max_pool{}d": _adaptive_max_pool,
+    "adaptive_max_pool{}d_backward": _max_pool_backward,
+    "avg_pool{}d": _average_pool,
+    "avg_pool{}d_backward": functools.partial(_pool_backward, _average_pool),
+    "_adaptive_avg_pool{}d": _adaptive_average_pool,
+    "_adaptive_avg_pool{}d_backward": functools.partial(_pool_backward, _adaptive_average_pool),
+}
 for _rank in (2, 3):
-    for _name, _rule in {
-        "max_pool{}d_with_indices": _max_pool,
-        "max_pool{}d_with_indices_backward": _max_pool_backward,
-        "adaptive_max_pool{}d": _adaptive_max_pool,
-        "adaptive_max_pool{}d_backward": _max_pool_backward,
-        "avg_pool{}d": _average_pool,
-        "avg_pool{}d_backward": functools.partial(_pool_backward, _average_pool),
-        "_adaptive_avg_pool{}d": _adaptive_average_pool,
-        "_adaptive_avg_pool{}d_backward": functools.partial(_pool_backward, _adaptive_average_pool),
-    }.items():
-        lowers(_name.format(_rank))(functools.partial(_rule, _rank))  # type: ignore[arg-type]
+    for _name, _rule in _POOLS.items():
+        lowers(_name.format(_rank))(functools.partial(_rule, _rank))

@@ -1,6 +1,6 @@
 """Ops that read and write at positions which a tensor holds. A position out of range is moved into it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -150,7 +150,7 @@ def scatter_along(x: Array, dim: int, index: Array, source: Array, combine: Any 
     return lax.dynamic_update_slice(x, corner, [np.int32(0)] * x.ndim) if corner.shape != x.shape else corner
 
 
-_COMBINERS = {
+_COMBINERS: dict[str | None, Callable[..., Array]] = {
     None: lax.scatter,
     **dict.fromkeys(("add", "sum", "mean"), lax.scatter_add),
     **dict.fromkeys(("multiply", "prod"), lax.scatter_mul),

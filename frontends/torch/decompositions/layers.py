@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ttc.frontends.arguments import with_defaults
 from ttc.frontends.torch.decompositions.registry import aten, decomposes
 
 _SUM, _MAX = 0, 2  # modes of an embedding bag; 1 is the mean
@@ -61,7 +62,7 @@ def _bags(indices: Tensor, offsets: Tensor, count: int, padding: int) -> tuple[T
 
 @decomposes(aten._embedding_bag.default, aten._embedding_bag_forward_only.default)
 def embedding_bag(table: Tensor, indices: Tensor, offsets: Tensor, *rest: Any) -> Sequence[Tensor]:
-    _, mode, _, factors, has_end, padding = [*rest, *(False, _SUM, False, None, False, -1)[len(rest) :]]
+    _, mode, _, factors, has_end, padding = with_defaults(rest, (False, _SUM, False, None, False, -1))
     bags, counts, sizes = _bags(indices, offsets, len(offsets) - has_end, padding)
     rows, zeros = aten.embedding(table, indices), table.new_zeros(len(sizes), table.shape[1])
     rows = torch.where(
@@ -76,7 +77,7 @@ def embedding_bag(table: Tensor, indices: Tensor, offsets: Tensor, *rest: Any) -
 
 @decomposes(aten._embedding_bag_backward.default)
 def embedding_bag_backward(gradient: Tensor, indices: Tensor, offsets: Tensor, *rest: Any) -> Tensor:
-    count, by_frequency, mode, sparse, factors, padding = [*rest, -1][3:9]
+    count, by_frequency, mode, sparse, factors, padding = with_defaults(rest[3:], (None, None, None, None, None, -1))
     if by_frequency or sparse or mode == _MAX:
         return NotImplemented
     bags, _, sizes = _bags(indices, offsets, len(gradient), padding)
@@ -99,7 +100,7 @@ def _visible(mask: Tensor | None, kind: int | None) -> Tensor | None:
 def multi_head_attention(*arguments: Any) -> tuple[Tensor, Tensor]:
     """The fast path of nn.MultiheadAttention."""
     *inputs, _, count, weight, bias, out_weight, out_bias = arguments[:9]
-    mask, wants_weights, averages, kind = [*arguments[9:], *(None, True, True, None)[len(arguments) - 9 :]]
+    mask, wants_weights, averages, kind = with_defaults(arguments[9:], (None, True, True, None))
     (query, key, value), visible = _heads(inputs, count, weight, bias), _visible(mask, kind)
     if wants_weights:
         scores = query @ key.mT * query.shape[-1] ** -0.5
