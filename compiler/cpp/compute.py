@@ -5,11 +5,9 @@ from typing import NamedTuple
 
 from ttc.compiler.cpp.lanes import PRELUDE, VECTOR_OPS, Chain
 from ttc.compiler.cpp.thread import ThreadWriter
-from ttc.runtime.hardware.targets import TILE
+from ttc.runtime.hardware.targets import FACE
 from ttc.runtime.kernels.ir import DST_REGISTERS, Instruction, walk
 from ttc.runtime.kernels.ops import LOOP, SIGNATURES
-
-FACE = TILE // 2
 
 
 class _Function(NamedTuple):

@@ -23,9 +23,8 @@ def _for_each_head(x: Array, query: Array) -> Array:
 
 def _scores(query: Array, key: Array, mask: Sequence[Array], scale: float, is_causal: bool) -> Array:
     scores = jnp.matmul(query, jnp.swapaxes(_for_each_head(key, query), 2, 3)) * scale
-    scores = (
-        jnp.where(jnp.tri(scores.shape[2], scores.shape[3], dtype=bool), scores, -math.inf) if is_causal else scores
-    )
+    if is_causal:
+        scores = jnp.where(jnp.tri(scores.shape[2], scores.shape[3], dtype=bool), scores, -math.inf)
     return scores + mask[0] if mask else scores
 
 

@@ -116,7 +116,7 @@ def encoder_layer(x: Tensor, *arguments: Any) -> Tensor:
     """The fast path of nn.TransformerEncoderLayer."""
     attention, (is_gelu, norm_first, epsilon) = arguments[:6], arguments[6:9]
     first_norm, second_norm, up, down = (arguments[start : start + 2] for start in range(9, 17, 2))
-    mask, kind = [*arguments[17:], None, None][:2]
+    mask, kind = with_defaults(arguments[17:], (None, None))
 
     def attend(x: Tensor) -> Tensor:
         return multi_head_attention(x, x, x, *attention, mask, False, False, kind)[0]

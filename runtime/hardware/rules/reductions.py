@@ -28,6 +28,7 @@ REDUCE_BYTES = 20 * WORD_TILE  # a batch of 16 operand tiles, the scaler and the
 TILE_SUM_RANK = 8
 SORT_ONE_CORE_TILES = 64
 SORT_CORE_TILES = 128  # the most of a longer row that one core holds; beyond that, it is streamed
+ARGMAX_CORE_BYTES = 64  # each core's best value and index
 
 
 @rule("ttnn.sum", "ttnn.mean", "ttnn.max", "ttnn.min")
@@ -72,7 +73,7 @@ def argmax(op: Operation, chip: Chip) -> Scratch:
     require_interleaved(op, source, result)
     if by_rows:
         shares = 2 * (row_bytes(source, chip) // chip.cores + BOOKKEEPING_BYTES)
-        partials = min(chip.cores, ceil_div(width_of(source), 8)) * 2 * max(row_bytes(result, chip), 32)
+        partials = min(chip.cores, ceil_div(width_of(source), 8)) * max(2 * row_bytes(result, chip), ARGMAX_CORE_BYTES)
         return Scratch(shares + partials + row_bytes(result, chip))
     if source.layout != "tile":
         call.keep(call.tilize(source))
