@@ -14,7 +14,7 @@ from ttc.passes.legalize.groups import Groups, axes_of, combined_by, ranks_in, r
 from ttc.passes.legalize.reader import Source, handles
 from ttc.runtime.hardware.mesh import Mesh
 
-_COMBINE = {"add": build.add, "maximum": build.maximum, "minimum": build.minimum, "and": build.and_, "or": build.or_}
+_COMBINE = {"add": build.add, "maximum": build.maximum, "minimum": build.minimum}
 
 
 def _own_row(mesh: Mesh, table: Sequence[Any]) -> Tensor:

@@ -17,7 +17,7 @@ from ttc.dialects.kit.attributes import spell
 from ttc.dialects.kit.locations import describe
 from ttc.passes.partition.axes import SHARDING, Axes, manual_axes_of, marks_of
 from ttc.passes.partition.editing import blocks_of, ops_in, producer_of, replace, shape_of, splice
-from ttc.passes.partition.rules import IDEMPOTENT, reducer, rows_dimension
+from ttc.passes.partition.rules import EXTREMES, reducer, rows_dimension
 from ttc.runtime.errors import CompileError
 from ttc.runtime.hardware.mesh import Sharding
 
@@ -78,12 +78,26 @@ class Localizer:
             op.attributes["spmd.once"] = ir.BoolAttr.get(True)  # one effect, or one draw, for all chips
         if op.name == "stablehlo.custom_call" and not len(op.results):
             self._gather_operands(op)
+        if op.name == "stablehlo.reduce":
+            self._require_joined(op)
         if op.name in ("stablehlo.gather", "stablehlo.scatter") and (dimension := rows_dimension(op)) is not None:
             self._own_rows(op, dimension)
         for block in blocks_of(op):
             for index, argument in enumerate(block.arguments):
                 self.cut(argument, marks[index] if op.name == "stablehlo.while" else None)
             self.run(block)
+
+    def _require_joined(self, reduce: Any) -> None:
+        """Shardy says nothing where it leaves the chips' partial results apart."""
+        splits = self.shardings[reduce.operands[0]].splits
+        users = {use.owner.operation.name for result in reduce.results for use in result.uses}
+        is_partial = any(splits[dimension] > 1 for dimension in reduce.attributes["dimensions"])
+        if is_partial and not users <= {"sdy.all_reduce", "sdy.reduce_scatter"}:
+            raise CompileError(
+                "this version of Shardy does not join the chips' parts of this reduction",
+                location=describe(reduce.location),
+                remedy="Keep the reduced dimensions whole, with jax.lax.with_sharding_constraint.",
+            )
 
     def _own_rows(self, op: Any, dimension: int) -> None:
         """Of a table that is split by rows, a chip serves only its own. A gather gives zeros for the others."""
@@ -160,7 +174,7 @@ def _partial_kind(value: Any) -> str:
     """How the chips' partial results combine: Shardy does not always say."""
     producer = producer_of(value)
     kind = reducer(producer) if producer is not None and producer.name == "stablehlo.reduce" else ""
-    return kind if kind in IDEMPOTENT else "add"
+    return kind if kind in EXTREMES else "add"
 
 
 def _moved(value: Any, result_type: Any, before: Any, shardings: Sequence[Sharding], apart: Sequence[int]) -> Any:

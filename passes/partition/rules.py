@@ -14,7 +14,7 @@ from jaxlib.mlir.dialects import stablehlo
 from ttc.dialects.context import run_passes
 from ttc.dialects.kit.attributes import decode
 from ttc.passes.legalize.reader import LANEWISE
-from ttc.passes.partition.editing import ops_in, producer_of
+from ttc.passes.partition.editing import ops_in, producer_of, replace
 
 RESULT = -1  # the last of an op's tensors
 _RULE = "sdy.sharding_rule"
@@ -30,7 +30,9 @@ _SHARDYS_OWN = {
 _NAMED_CALLS = ("stablehlo.composite", "stablehlo.custom_call")
 _POINTWISE_CALLS = ("erf", "erfc", "tan", "gelu", "gelu_tanh", "LayoutConstraint", "annotate_device_placement")
 _ROW_CALLS = ("top_k", "topk", "rms_norm", "layer_norm")
-IDEMPOTENT = ("maximum", "minimum", "and", "or")
+# With jaxlib 0.12, Shardy joins partial sums and extremes, and leaves any other partial result as it is.
+EXTREMES = ("maximum", "minimum")
+_ON_BOOLEANS = {"or": "stablehlo.maximum", "and": "stablehlo.minimum"}
 
 
 class Factor(NamedTuple):
@@ -79,6 +81,17 @@ def reducer(op: Any) -> str:
     return body[0].name.removeprefix("stablehlo.") if returns_it else ""
 
 
+def spell_tests_as_extremes(reduce: Any) -> None:
+    """`any` is the maximum of booleans, and `all` their minimum, which each chip can take of its own part."""
+    name = _ON_BOOLEANS.get(reducer(reduce))
+    if name and str(reduce.result.type.element_type) == "i1":
+        old = ops_in(reduce.regions[0].blocks[0])[0]
+        new = ir.Operation.create(
+            name, [old.result.type], list(old.operands), loc=old.location, ip=ir.InsertionPoint(old)
+        )
+        replace(old, new.results)
+
+
 def _is_zero(value: Any) -> bool:
     if (op := producer_of(value)) is None:
         return False
@@ -98,7 +111,7 @@ def _reduce(op: Any) -> list[Factor]:
         Factor(dict.fromkeys(range(count), d) | dict.fromkeys(range(2 * count, 3 * count), at))
         for at, d in enumerate(kept)
     ]
-    can_combine = kind in IDEMPOTENT or (kind == "add" and _is_zero(op.operands[1]))
+    can_combine = kind in EXTREMES or (kind == "add" and _is_zero(op.operands[1]))
     return factors + [Factor({0: d}, True) for d in reduced if can_combine]
 
 

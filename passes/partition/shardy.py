@@ -16,7 +16,7 @@ from ttc.passes.partition.gspmd import convert_gspmd
 from ttc.passes.partition.inlining import inline_calls
 from ttc.passes.partition.local import Localizer, require_even
 from ttc.passes.partition.meshes import list_replica_groups, meshes_of, unify_meshes
-from ttc.passes.partition.rules import attach_rules
+from ttc.passes.partition.rules import attach_rules, spell_tests_as_extremes
 from ttc.passes.partition.tuples import forward_elements
 from ttc.runtime.errors import CompileError
 from ttc.runtime.hardware.mesh import Partition
@@ -81,6 +81,8 @@ def _prepare(op: Any, axes: Axes) -> None:
         _refuse_unreduced(marks_of(op, "in_shardings") + marks_of(op, "out_shardings"), op)
     elif SHARDING in op.attributes and not any(axes.mesh_of(mark).sizes for mark in marks_of(op)):
         del op.attributes[SHARDING]  # a callback's, which names one chip: all get its result
+    if op.name == "stablehlo.reduce":
+        spell_tests_as_extremes(op)
     if op.name in ("stablehlo.tuple", "stablehlo.get_tuple_element"):
         raise CompileError("tuples cannot be split among chips", location=describe(op.location), remedy="Flatten them.")
 
