@@ -73,16 +73,16 @@ $(VENV)/pyvenv.cfg:
 	python="$(PYTHON)" && [ -n "$$python" ] && "$$python" -m venv $(VENV)
 
 $(DEMO_INSTALLED): $(SOURCES) | $(VENV)/pyvenv.cfg
-	"$(BIN)/python" -m pip install --quiet --editable ".[examples]"
+	"$(BIN)/python" -m pip install --quiet --no-compile --editable ".[examples]"
 	touch $@
 
 $(INSTALLED): $(SOURCES) | $(VENV)/pyvenv.cfg
-	"$(BIN)/python" -m pip install --quiet --editable ".[examples,train,wandb,onnx,explore,test,lint]"
+	"$(BIN)/python" -m pip install --quiet --no-compile --editable ".[examples,train,wandb,onnx,explore,test,lint]"
 	touch $@ $(DEMO_INSTALLED)
 
 $(TORCH_INSTALLED): pyproject.toml | $(INSTALLED)
-	"$(BIN)/python" -m pip install --quiet "$(TORCH)"
-	"$(BIN)/python" -m pip install --quiet --editable ".[examples,train,torch,zoo]"
+	"$(BIN)/python" -m pip install --quiet --no-compile "$(TORCH)"
+	"$(BIN)/python" -m pip install --quiet --no-compile --editable ".[examples,train,torch,zoo]"
 	touch $@
 
 $(TTNN_LINK): | $(INSTALLED)
@@ -90,6 +90,6 @@ $(TTNN_LINK): | $(INSTALLED)
 	if ! "$$python" -c "import sys; sys.exit(sys.version_info[:2] != (3, 12))"; then \
 		base=$$(scripts/find-python 3.12); "$$base" -m venv $(TTNN_VENV); python="$(CURDIR)/$(TTNN_VENV)/bin/python"; \
 	fi; \
-	"$$python" -m pip install --quiet --no-deps $(TTNN); \
-	"$$python" -m pip install --quiet --no-warn-conflicts $(TTNN_REQUIREMENTS); \
+	"$$python" -m pip install --quiet --no-compile --no-deps $(TTNN); \
+	"$$python" -m pip install --quiet --no-compile --no-warn-conflicts $(TTNN_REQUIREMENTS); \
 	echo "$$python" > $@

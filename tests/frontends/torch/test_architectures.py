@@ -51,3 +51,12 @@ def test_generate_with_a_static_cache_compiles_two_programs_and_uploads_only_tok
     assert torch.equal(model.generate(prompt, **settings), expected)
     assert len(programs) == 2 and not any(report(program)["host_ops"] for program in programs)
     assert sent[-1] - sent[-2] < 32  # two tokens, their positions and the mask
+
+
+def test_gpt2_has_eagers_gradients():
+    model, inputs = build("gpt2", num_hidden_layers=1)
+    gradients = [
+        torch.autograd.grad(first_result(run(**inputs)).square().mean(), list(model.parameters()))
+        for run in (torch.compile(model, backend="tt"), model)
+    ]
+    assert pcc(*(torch.cat([part.flatten() for part in side]) for side in gradients)) >= 0.999

@@ -100,3 +100,14 @@ def test_fused_attention_gives_zeros_for_a_row_that_sees_nothing(programs, size)
     found = aot_function(lambda x, visible: attend(x, attn_mask=visible), ours)(x.bfloat16(), visible)
     torch.testing.assert_close(found.float(), attend(x, attn_mask=visible), rtol=0, atol=0.08)
     assert "ttnn.transformer.scaled_dot_product_attention" in report(programs[0])["ops"]
+
+
+def test_linear_algebra_agrees_with_eager():
+    def solve(a, b):
+        lower = torch.linalg.cholesky(a)
+        solved = torch.linalg.solve(a, b), torch.linalg.solve_triangular(lower, b, upper=False)
+        return lower, *solved, torch.linalg.inv(a), torch.linalg.det(a), *torch.linalg.slogdet(-a)
+
+    a, b = torch.randn(2, 5, 5), torch.randn(2, 5, 3)
+    a = a @ a.mT + torch.eye(5)
+    torch.testing.assert_close(tuple(aot_function(solve, ours)(a, b)), solve(a, b), rtol=1e-3, atol=1e-4)
