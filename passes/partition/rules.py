@@ -4,6 +4,7 @@ Shardy's own rules also split dimensions that need halos or offsets, and reducti
 to XLA. Here every such dimension is gathered first.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -64,6 +65,12 @@ def _all_but(op: Any, changed: Iterable[int] = ()) -> list[Factor]:
 def _pad(op: Any) -> list[Factor]:
     edges = zip(*(_read(op, name) for name in ("edge_padding_low", "edge_padding_high", "interior_padding")))
     return _all_but(op, (d for d, amounts in enumerate(edges) if any(amounts)))
+
+
+def _uneven_reshape(op: Any) -> list[Factor]:
+    """Only the dimensions that it leaves as they are."""
+    old, new = ({(math.prod(shape[:d]), size): d for d, size in enumerate(shape)} for shape in _shapes(op))
+    return [Factor({0: d, RESULT: new[place]}) for place, d in old.items() if place in new]
 
 
 def _windows(op: Any) -> list[Factor]:
@@ -206,6 +213,7 @@ _RULES: dict[str, Callable[[Any], list[Factor]]] = {
     "reverse": lambda op: _all_but(op, _read(op, "dimensions")),
     "fft": lambda op: _passing(op, range(len(_shapes(op)[0]) - len(_read(op, "fft_length")))),
     "pad": _pad,
+    "reshape": _uneven_reshape,
     "reduce": _reduce,
     "convolution": _convolution,
     "gather": _gather,
@@ -219,17 +227,16 @@ def attach_rules(module: ir.Module, ops: Iterable[Any]) -> None:
         name = op.name
         has_own = name in _SHARDYS_OWN or (name in LANEWISE and name not in _NAMED_CALLS)
         if name == "stablehlo.reshape" and _RULE in op.attributes:
-            op.attributes[_RULE] = ir.Attribute.parse(_with_own_factors_whole(str(op.attributes[_RULE])))
-        elif name.startswith("stablehlo.") and not has_own and len(op.results) and any(_shapes(op)):
+            has_own = _is_even(str(op.attributes[_RULE]))
+        if name.startswith("stablehlo.") and not has_own and len(op.results) and any(_shapes(op)):
             factors = _RULES.get(name.removeprefix("stablehlo."), lambda op: [])(op)
             op.attributes[_RULE] = ir.Attribute.parse(_spell(factors, _shapes(op), len(op.operands)))
 
 
-def _with_own_factors_whole(rule: str) -> str:
-    """From 4x12 to 3x16, no split of the operand is a split of the result."""
+def _is_even(rule: str) -> bool:
+    """Whether a reshape only joins and divides dimensions, as that from 4x12 to 3x16 does not."""
     operand, result = (set(_FACTOR.findall(side)) for side in re.findall(r"\(\[(.*?)\]\)", rule))
-    own = sorted(operand ^ result, key=lambda name: (len(name), name))
-    return f"{rule[:-1]} need_replication={{{', '.join(own)}}}>" if own and "need_replication" not in rule else rule
+    return operand == result and "need_replication" not in rule and "permutation" not in rule
 
 
 def _spell(factors: Sequence[Factor], shapes: Sequence[Sequence[int]], operands: int) -> str:
