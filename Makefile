@@ -13,6 +13,8 @@ DEMO_INSTALLED := $(VENV)/.demo-installed
 TORCH_INSTALLED := $(VENV)/.torch-installed
 SOURCES := pyproject.toml setup.py $(wildcard frontends/pjrt/shim/*)
 export PATH := $(BIN):$(PATH)
+# pip compiles nothing ahead here, and the tests start hundreds of processes, so Python must keep what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
 
 # ttnn has no wheel past Python 3.12 and none for 3.11. Its own requirements would hold NumPy below what JAX needs.
 TTNN := ttnn==0.81.1
