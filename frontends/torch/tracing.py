@@ -115,6 +115,8 @@ class _Tracer(TorchDispatchMode):
     def _nested(self, name: str, args: Sequence[Any]) -> Any:
         if name == "invoke_subgraph":
             return self.run(args[0], args[2:])
+        if name == "with_effects" and args[1].__name__.startswith(_CHECKS):
+            return args[0], None  # the token, and the check's result
         if name != "cond":
             raise self._origin.refuse("is not supported", _REMEDY)
         condition, *branches, operands = args

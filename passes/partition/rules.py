@@ -4,8 +4,9 @@ Shardy's own rules also split dimensions that need halos or offsets, and reducti
 to XLA. Here every such dimension is gathered first.
 """
 
+import itertools
 import math
-import re
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +20,6 @@ from ttc.passes.partition.editing import ops_in, producer_of, replace
 
 RESULT = -1  # the last of an op's tensors
 _RULE = "sdy.sharding_rule"
-_FACTOR = re.compile(r"[i-z](?:_\d+)?")
 _SHARDYS_OWN = {
     f"stablehlo.{name}"
     for name in (
@@ -227,16 +227,16 @@ def attach_rules(module: ir.Module, ops: Iterable[Any]) -> None:
         name = op.name
         has_own = name in _SHARDYS_OWN or (name in LANEWISE and name not in _NAMED_CALLS)
         if name == "stablehlo.reshape" and _RULE in op.attributes:
-            has_own = _is_even(str(op.attributes[_RULE]))
+            has_own = _is_even(*_shapes(op))
         if name.startswith("stablehlo.") and not has_own and len(op.results) and any(_shapes(op)):
             factors = _RULES.get(name.removeprefix("stablehlo."), lambda op: [])(op)
             op.attributes[_RULE] = ir.Attribute.parse(_spell(factors, _shapes(op), len(op.operands)))
 
 
-def _is_even(rule: str) -> bool:
+def _is_even(operand: Sequence[int], result: Sequence[int]) -> bool:
     """Whether a reshape only joins and divides dimensions, as that from 4x12 to 3x16 does not."""
-    operand, result = (set(_FACTOR.findall(side)) for side in re.findall(r"\(\[(.*?)\]\)", rule))
-    return operand == result and "need_replication" not in rule and "permutation" not in rule
+    bounds = sorted({*itertools.accumulate(operand, operator.mul), *itertools.accumulate(result, operator.mul)})
+    return 0 not in bounds and all(later % earlier == 0 for earlier, later in itertools.pairwise(bounds))
 
 
 def _spell(factors: Sequence[Factor], shapes: Sequence[Sequence[int]], operands: int) -> str:
