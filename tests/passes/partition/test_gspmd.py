@@ -49,6 +49,7 @@ def test_any_tiling_of_any_order_of_chips(seed, orders):
         assert {name: facts["sharding"][name] for name in wanted} == wanted
 
 
+@pytest.mark.skipif(jax.__version_info__ >= (0, 12), reason="this JAX gives Shardy's marks whatever the flag says")
 @pytest.mark.parametrize("shape", [(2, 1), (2, 3), (2, 4)])
 def test_jax_without_shardy(shape):
     mesh = Mesh(np.reshape(jax.devices("cpu")[: math.prod(shape)], shape), ("a", "b"))

@@ -18,6 +18,7 @@ import ttc
 from ttc.compiler import pipeline
 from ttc.compiler.failures import Compilation
 from ttc.compiler.options import Options
+from ttc.frontends.lowering import lower_whole
 from ttc.passes.partition.plans import Plan
 from ttc.runtime.api import CompiledProgram
 
@@ -128,7 +129,7 @@ UNMARKED = {
 def test_every_plan_gives_the_same_values(name, plan):
     function, shapes = UNMARKED[name]
     arguments = jax.tree.map(lambda x: x / 8 if x.ndim == 3 else x, values_for(shapes))
-    source = jax.jit(function).lower(*arguments).as_text()
+    source = lower_whole(jax.jit(function).trace(*arguments), "cpu").as_text()
     program = pipeline._build(Compilation(source, name, Options(target="qb2")), plan)
     assert program.mesh.size == plan.data * plan.tensor
     got = CompiledProgram(program)(*jax.tree.leaves(arguments))
