@@ -9,7 +9,7 @@ import jax
 import pytest
 from pypjrt._abi import pjrt_0_114 as header
 
-from ttc.frontends.pjrt import abi, functions, library_path
+from ttc.frontends.pjrt import _shim, abi, functions, library_path
 from ttc.frontends.pjrt.calls import named_values
 
 UNIONS = {"value", "tiled"}  # anonymous in the header
@@ -156,3 +156,10 @@ def test_hlo_runs_for_a_thread_that_cannot_get_the_gil():
     assert read(result) == (None, pytest.approx([math.erf(math.erf(x)) for x in (0.5, -1.0)], abs=1e-3))
     text, _ = call("Error_Message", error=read(failed)[0])
     assert b"float32[3]" in ctypes.string_at(text.message, text.message_size)
+
+
+def test_the_shim_gives_none_with_a_reference():
+    handle, before = _shim.new_handle(1), sys.getrefcount(None)
+    for _ in range(1000):
+        _shim.set_answers(handle, 0)
+    assert sys.getrefcount(None) > before - 500

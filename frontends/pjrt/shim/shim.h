@@ -9,6 +9,10 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+/* Python 3.12's macro takes no reference, as its None is immortal. A shim built there must run on 3.11 too. */
+#undef Py_RETURN_NONE
+#define Py_RETURN_NONE return Py_NewRef(Py_None)
+
 #pragma GCC visibility push(hidden)
 
 /* Every PJRT function takes one struct, which starts like this. */
