@@ -1,9 +1,9 @@
 """Lets the real ttnn judge the compiler, on its mock device.
 
-    python benchmarks/judge_on_mock.py [--match REGEX] [--target T]... [-O LEVEL]... [--no-scripts]
+    python benchmarks/judge_on_mock.py [--match REGEX] [--target T]... [-O LEVEL]... [--no-scripts] [--programs FILE]
 
-For each model of workloads.py and each one-chip case of programs.py: ttnn accepts the binary, its `--emit python`
-script runs, and the planned peak L1 is not below what ttnn reports. Exits 1 where one of these fails.
+For each model of workloads.py: ttnn accepts the binary, its `--emit python` script runs, and the planned peak L1 is
+not below what ttnn reports. Exits 1 where one of these fails.
 """
 
 import argparse
@@ -19,33 +19,33 @@ from pathlib import Path
 from typing import Any
 
 import jax
+from workloads import DONATE, WORKLOADS
 
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
 from ttc.compiler.python_writer import write_python
+from ttc.hardware.errors import TtcError
+from ttc.hardware.plan import plan_memory
+from ttc.hardware.program import Program
+from ttc.hardware.targets import TARGETS
 from ttc.runtime import binary
 from ttc.runtime.devices import device_for
 from ttc.runtime.devices.ttnn.mock import MockDevice, script_environment
 from ttc.runtime.devices.ttnn.mock_process import ttnn_python, without_ttnn_settings
-from ttc.runtime.errors import TtcError
 from ttc.runtime.executor import run_on_zeros
-from ttc.runtime.hardware.plan import plan_memory
-from ttc.runtime.hardware.targets import TARGETS
-from ttc.runtime.program import Program
 
-CASES = Path(__file__).resolve().parents[2] / "shared" / "acceptance"
 SCRIPT_TIMEOUT_SECONDS = 1800
 
 
-def cases(folder: Path) -> Iterator[tuple[str, Callable[[], Any], tuple[int, ...]]]:
+def cases(file: Path | None) -> Iterator[tuple[str, Callable[[], Any], tuple[int, ...]]]:
     """The name, the builder of the function and its arguments, and which of them are donated."""
-    workloads, programs = (runpy.run_path(str(folder / name)) for name in ("workloads.py", "programs.py"))
-    for name, build in workloads["WORKLOADS"].items():
-        yield name, build, workloads["DONATE"].get(name, ())
+    for name, build in WORKLOADS.items():
+        yield name, build, DONATE.get(name, ())
+    programs = runpy.run_path(str(file)) if file else {}
     for key, build in programs.items():
         name = key.removeprefix("case_")
-        if name != key and name not in (*programs["SHARDED"], "host_callbacks"):
-            yield name, build, programs["DONATE"].get(name, ())
+        if name != key and name not in (*programs.get("SHARDED", ()), "host_callbacks"):
+            yield name, build, programs.get("DONATE", {}).get(name, ())
 
 
 def real_peak_l1_bytes(program: Program) -> int:
@@ -82,18 +82,16 @@ def judge(source: str, options: Options, name: str, with_script: bool) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--cases", type=Path, default=CASES, help="the folder of workloads.py and programs.py")
+    parser.add_argument("--programs", type=Path, help="a file with more such builders, each named case_NAME")
     parser.add_argument("--match", default="", help="only the cases whose names match this regular expression")
     parser.add_argument("--target", action="append", choices=TARGETS, help="default: n150 and p150")
     parser.add_argument("-O", dest="levels", action="append", type=int, choices=(0, 1, 2), help="default: all")
     parser.add_argument("--no-scripts", action="store_true", help="judge only the binaries")
     arguments = parser.parse_args()
-    if not (arguments.cases / "workloads.py").exists():
-        parser.error(f"{arguments.cases} has no workloads.py")
     jax.config.update("jax_platforms", os.environ.get("JAX_PLATFORMS") or "cpu")
 
     verdicts = []
-    for name, build, donated in cases(arguments.cases):
+    for name, build, donated in cases(arguments.programs):
         if not re.search(arguments.match, name):
             continue
         function, examples = build()

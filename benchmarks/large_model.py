@@ -9,7 +9,7 @@ from pathlib import Path
 import ttc
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from llama_shapes import LLAMA_70B, decoding_step  # noqa: E402
+from support.llama_shapes import LLAMA_70B, decoding_step  # noqa: E402
 
 GIB = 1 << 30
 

@@ -15,7 +15,7 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 import ttc
-from ttc.runtime import dtypes
+from ttc.hardware import dtypes
 
 # Of the largest expected value. A float32 product has about 10 bits of each operand on the chip.
 TOLERANCES = {"float64": 1e-4, "float32": 3e-3}

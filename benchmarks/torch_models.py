@@ -17,7 +17,7 @@ from ttc.frontends.torch import recording
 from ttc.runtime.report import report
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from torch_architectures import ARCHITECTURES, build, first_result, in_dtype, pcc  # noqa: E402
+from support.torch_architectures import ARCHITECTURES, build, first_result, in_dtype, pcc  # noqa: E402
 
 GOOD_PCC = 0.99
 
@@ -51,7 +51,7 @@ def measure(name: str, arguments: argparse.Namespace) -> bool:
     if arguments.ops:
         print("   ", ", ".join(f"{op.removeprefix('ttnn.')} {count}" for op, count in ops.most_common()))
     if arguments.mock:
-        from real_ttnn import replay
+        from support.real_ttnn import replay
 
         for program in programs:
             replay(program)

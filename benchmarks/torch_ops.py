@@ -17,8 +17,8 @@ from torch.utils import _pytree as pytree
 
 from ttc.frontends.torch import recording
 from ttc.frontends.torch.compiled import CompiledGraph
-from ttc.frontends.torch.settings import Settings
-from ttc.runtime.errors import TtcError
+from ttc.frontends.torch_options import Settings
+from ttc.hardware.errors import TtcError
 from ttc.runtime.report import report
 
 TOLERANCES = {torch.float32: 5e-3, torch.bfloat16: 5e-2}  # of the largest value; float32 products keep 10 bits

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import psutil
 
-from ttc.frontends.training.config_file import read_config
-from ttc.frontends.training.display import Display
-from ttc.frontends.training.loop import Launch, train
-from ttc.frontends.training.metrics import Row
+from ttc.models.training.config_file import read_config
+from ttc.models.training.display import Display
+from ttc.models.training.loop import Launch, train
+from ttc.models.training.metrics import Row
 
 CONFIG = Path(__file__).resolve().parents[1] / "examples" / "nanogpt.yaml"
 SMALL = ["model.layers=1", "model.heads=1", "model.width=32", "data.sequence=32", "batch=2", "accumulation=1"]

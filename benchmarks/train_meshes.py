@@ -11,9 +11,9 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from ttc.frontends.training.config_file import read_config
-from ttc.frontends.training.data import load_dataset
-from ttc.frontends.training.trainer import Trainer
+from ttc.models.training.config_file import read_config
+from ttc.models.training.data import load_dataset
+from ttc.models.training.trainer import Trainer
 
 CONFIG = Path(__file__).resolve().parents[1] / "examples" / "nanogpt.yaml"
 MESHES = ["data: 2", "tensor: 2", "pipeline: 2", "fsdp: 2"]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from ttc.frontends.training.metrics import Row, read_rows
+from ttc.models.training.metrics import Row, read_rows
 
 CONFIG = Path(__file__).resolve().parents[1] / "examples" / "nanogpt.yaml"
 DEVICES = {"cpu": "CPU", "sim": "simulator"}

@@ -20,9 +20,9 @@ import jax.numpy as jnp
 import optax
 
 import ttc
+from ttc.hardware.estimate import estimate
+from ttc.hardware.targets import target_named
 from ttc.runtime import binary
-from ttc.runtime.hardware import costs
-from ttc.runtime.hardware.targets import target_named
 
 LAYERS, HEADS, WIDTH, VOCABULARY = 6, 6, 384, 96
 # Tenstorrent's tt-vscode-toolkit, lesson "multi-device training": tt-train on one chip of a p300c, tt-metal 0.73.
@@ -89,7 +89,7 @@ def print_dearest(program: Any, count: int) -> None:
             inputs, results = (
                 " ".join(str(list(value.spec.shape)) for value in side) for side in (op.inputs, op.results)
             )
-            times[f"{op.name} {inputs} -> {results}"] += round(costs.estimate(op, target_named(stored.target).chip).ns)
+            times[f"{op.name} {inputs} -> {results}"] += round(estimate(op, target_named(stored.target).chip).ns)
     for call, ns in times.most_common(count):
         print(f"  {ns / 1e6:6.2f} ms  {call}")
 

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ttc.compiler.options import Options
+from ttc.hardware.errors import CompileError
+from ttc.hardware.estimate import estimate_program
+from ttc.hardware.plan import DramShortage
+from ttc.hardware.program import Note, Program
+from ttc.hardware.targets import TARGETS, Target, target_named
+from ttc.hardware.wording import time_text
 from ttc.passes.partition.plans import UNSPLIT, Plan, Unsuitable, plans_for
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.costs import estimate_program
-from ttc.runtime.hardware.plan import DramShortage
-from ttc.runtime.hardware.targets import TARGETS, Target, target_named
-from ttc.runtime.program import Note, Program
 
 Build = Callable[[Options, Plan], Program]
 
@@ -18,6 +19,13 @@ Build = Callable[[Options, Plan], Program]
 class Trial(NamedTuple):
     plan: Plan
     outcome: Program | CompileError
+
+
+class Choice(NamedTuple):
+    plan: Plan
+    program: Program
+    verdict: str
+    had_rivals: bool
 
 
 def _trials(build: Build, options: Options) -> Iterator[Trial]:
@@ -33,7 +41,7 @@ def _trials(build: Build, options: Options) -> Iterator[Trial]:
         yield Trial(plan, outcome)
 
 
-def fastest(build: Build, options: Options) -> tuple[Plan, Program]:
+def fastest(build: Build, options: Options) -> Choice:
     """The plan of the least estimated time among those that fit, and its program, whose notes say so."""
     best: tuple[float, Plan, Program] | None = None
     verdicts, errors = {}, []
@@ -43,14 +51,15 @@ def fastest(build: Build, options: Options) -> tuple[Plan, Program]:
             verdicts[plan] = "does not fit in DRAM" if isinstance(outcome, DramShortage) else "cannot be compiled"
             continue
         estimate = estimate_program(outcome).estimated_us
-        verdicts[plan] = f"an estimated {estimate:,.0f} us"
+        verdicts[plan] = f"an estimated {time_text(estimate)}"
         if best is None or estimate <= best[0]:  # of equals, the later takes fewer chips
             best = estimate, plan, outcome
     if best is None:
         raise errors[0] if isinstance(errors[-1], DramShortage) else errors[-1]
     _, plan, program = best
     texts = [f"chose {plan}: {verdicts.pop(plan)}", *(f"passed over {other}: {why}" for other, why in verdicts.items())]
-    return plan, dataclasses.replace(program, notes=(*(Note("sharded", text) for text in texts), *program.notes))
+    notes = *(Note("sharded", text) for text in texts), *program.notes
+    return Choice(plan, dataclasses.replace(program, notes=notes), texts[0], bool(verdicts))
 
 
 def _total_dram(target: Target) -> int:

@@ -10,11 +10,11 @@ from pathlib import Path
 from jaxlib.mlir import ir
 
 from ttc.dialects.kit import Module
+from ttc.hardware.errors import InputError
+from ttc.hardware.program import Program
 from ttc.passes.legalize.module import module_name
 from ttc.runtime import binary
-from ttc.runtime.errors import InputError
 from ttc.runtime.files import write_atomically
-from ttc.runtime.program import Program
 
 
 @dataclass

@@ -17,8 +17,8 @@ from pathlib import Path
 import ttc
 from ttc.compiler.options import VARIABLES, Options
 from ttc.dialects.context import mlir_context
-from ttc.runtime.errors import CompileError, TtcError
-from ttc.runtime.hardware.tensors import Shape
+from ttc.hardware.errors import CompileError, TtcError
+from ttc.hardware.tensors import Shape
 
 REPRODUCER_VERSION = 1
 

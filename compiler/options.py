@@ -8,12 +8,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ttc.runtime.errors import InputError, choices
-from ttc.runtime.hardware.targets import TARGETS
+from ttc.hardware.errors import InputError, choices
+from ttc.hardware.targets import TARGETS
 
 PREFIX = "tt_"  # of each option, where a framework has options of its own
 _BOOLEANS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
+# What each precision makes the default of other options.
+_PRECISIONS: dict[str, dict[str, Any]] = {
+    "accurate": {},
+    "balanced": {"experimental_enable_weight_bfp8_conversion": True},
+    "fast": {"enable_bfp8_conversion": True, "math_fidelity": "HiFi2"},
+}
 _SPELLINGS: dict[str, Mapping[str, Any]] = {
+    "precision": {name: name for name in _PRECISIONS},
     "target": {name: name for name in TARGETS},
     "optimization_level": {"0": 0, "1": 1, "2": 2},
     "math_fidelity": {name.lower(): name for name in ("auto", "LoFi", "HiFi2", "HiFi3", "HiFi4")},
@@ -32,16 +39,21 @@ class Options:
     dump: str = ""
     enable_layer_fusion: bool = True
     auto_shard: bool = False
+    precision: str = "accurate"
 
     @classmethod
     def resolve(cls, explicit: Mapping[str, Any] | None = None) -> Options:
-        """Defaults, then `TTC_NAME` from the environment, then `explicit`, whose values may be text."""
+        """Defaults, then the precision's, then `TTC_NAME` from the environment, then `explicit`, which may be text."""
         given = {name: (variable, os.environ.get(variable)) for name, variable in VARIABLES.items()}
         for name, value in (explicit or {}).items():
             if name not in NAMES:
                 raise InputError(f"unknown option '{name}'", remedy=choices(name, NAMES))
             given[name] = (name, value)
-        return cls(**{name: _parse(name, *entry) for name, entry in given.items() if entry[1] not in (None, "")})
+        chosen = {name: _parse(name, *entry) for name, entry in given.items() if entry[1] not in (None, "")}
+        implied = _PRECISIONS[chosen.get("precision", cls.precision)]
+        if chosen.get("experimental_enable_weight_bfp8_conversion") is False:  # the wider option would overrule it
+            implied = implied | {"enable_bfp8_conversion": False}
+        return cls(**implied | chosen)
 
 
 NAMES = tuple(field.name for field in dataclasses.fields(Options))

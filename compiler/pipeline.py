@@ -14,23 +14,24 @@ from ttc.compiler.program_writer import write_program
 from ttc.dialects.context import parse
 from ttc.dialects.kit import Function, Module
 from ttc.dialects.ttkernel import KernelDefinition
-from ttc.passes import fuse, placement
+from ttc.hardware.plan import DramShortage, plan_memory
+from ttc.hardware.program import Program
+from ttc.hardware.targets import target_named
+from ttc.hardware.tensors import Shape
+from ttc.passes import fuse, placement, remedies
 from ttc.passes.cluster import cluster_elementwise
 from ttc.passes.context import PassContext
-from ttc.passes.decompose import decompose_collectives, decompose_ops, emulate_types
+from ttc.passes.decompose import decompose_collectives, decompose_ops, emulate_types, hide_keys, place_checks
+from ttc.passes.kernels import assign_kernel_registers
 from ttc.passes.legalize.entry import is_ttir
 from ttc.passes.legalize.module import adopt_ttir, make_plain
 from ttc.passes.lower.function import lower_to_ttnn
 from ttc.passes.lower.verify import verify_ttnn
-from ttc.passes.partition import legalize_part, on_mesh_of, run_in_lockstep
+from ttc.passes.partition import legalize_part, on_mesh_of
 from ttc.passes.partition.plans import UNSPLIT, Plan, Unsuitable, mark
 from ttc.passes.prepare import prepare_weights
-from ttc.passes.simplify import canonicalize, narrow_integers
-from ttc.runtime.hardware.plan import DramShortage, plan_memory
-from ttc.runtime.hardware.targets import target_named
-from ttc.runtime.hardware.tensors import Shape
+from ttc.passes.simplify import canonicalize, narrow_integers, run_in_lockstep
 from ttc.runtime.logs import logger
-from ttc.runtime.program import Program
 
 
 class Pass(NamedTuple):
@@ -51,23 +52,33 @@ TTIR_PASSES = (
     Pass("ttir-fold-layers", fuse.fold_layers, 1),
 )
 TTNN_PASSES = (
+    Pass("ttir-place-checks", place_checks),
+    Pass("ttir-mark-hidden-rows", remedies.mark_hidden_rows),
+    Pass("ttir-hide-keys", hide_keys),
     Pass("ttir-decompose-collectives", decompose_collectives),
     Pass("ttir-decompose", decompose_ops),
+    Pass("ttir-bound-masks", remedies.bound_masks),
     Pass("ttir-prepare-weights", prepare_weights),
     Pass("ttir-emulate-types", emulate_types),
+    Pass("ttir-keep-nan", remedies.keep_nan),
+    Pass("ttir-extend-functions", remedies.extend_functions),
+    Pass("ttir-spell-out-float32", remedies.spell_out_float32),
     Pass("ttir-to-ttnn", lower_to_ttnn),
     Pass("ttnn-fuse", fuse.fuse_calls, 1),
-    Pass("ttnn-cluster", cluster_elementwise, 1),
+    Pass("ttnn-cluster", cluster_elementwise),
     Pass("ttnn-configure", placement.configure_ops),
     Pass("ttnn-schedule", placement.schedule_ops, 2),
     Pass("ttnn-drop-barriers", placement.drop_barriers),
     Pass("ttnn-defer-updates", placement.defer_updates, 1),
     Pass("ttnn-place", placement.place_in_l1, 2),
     Pass("ttnn-overwrite", placement.overwrite_inputs, 1),
+    Pass("ttnn-align-reads", remedies.align_reads),
+    Pass("ttnn-fill-padding", remedies.fill_padding),
     Pass("ttnn-deallocate", placement.deallocate_tensors),
     Pass("ttnn-verify", verify_ttnn),
 )
 PASSES = TTIR_PASSES + TTNN_PASSES
+KERNEL_PASSES = (Pass("ttkernel-assign-registers", assign_kernel_registers),)  # these run as each kernel is built
 
 
 def pass_context(options: Options) -> PassContext:
@@ -79,6 +90,7 @@ def pass_context(options: Options) -> PassContext:
         options.enable_bfp8_conversion,
         options.experimental_enable_weight_bfp8_conversion,
         layer_fusion=options.enable_layer_fusion,
+        precision=options.precision,
     )
 
 
@@ -95,13 +107,13 @@ def compile_source(
     try:
         if not options.auto_shard:
             return _build(request, UNSPLIT, watch)
-        plan, program = auto_shard.fastest(_builder(request), options)
+        plan, program, verdict, had_rivals = auto_shard.fastest(_builder(request), options)
     except DramShortage as error:
         remedy = auto_shard.smallest_that_holds(_builder(request), options, error.resident_bytes)
         error.remedy = f"{remedy}\n  {error.remedy}"
         raise
-    if len(verdicts := [note.text for note in program.notes if note.kind == "sharded"]) > 1:
-        logger.warning("ttc: for %s, auto_shard %s", program.name, verdicts[0])
+    if had_rivals:
+        logger.warning("ttc: for %s, auto_shard %s", program.name, verdict)
     if watch or options.dump:
         _build(request, plan, watch)
     return program
@@ -126,7 +138,7 @@ def emit_ir(
 ) -> str:
     """The program as "ttir", after fusion, or as "ttnn"; or its kernels alone, as "ttkernel"."""
     request = Compilation(source, name, options, shapes)
-    plan = auto_shard.fastest(_builder(request), options)[0] if options.auto_shard else UNSPLIT
+    plan = auto_shard.fastest(_builder(request), options).plan if options.auto_shard else UNSPLIT
     with compiling(request) as compilation:
         module = _run(compilation, TTIR_PASSES if dialect == "ttir" else PASSES, plan)[0]
         text = str(module)

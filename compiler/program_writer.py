@@ -1,6 +1,7 @@
 """From TTNN IR to the runtime's program."""
 
 import collections
+import dataclasses
 import functools
 import itertools
 from collections.abc import Mapping
@@ -10,8 +11,8 @@ from ttc.compiler.cpp import kernel_sources
 from ttc.dialects import ttnn
 from ttc.dialects.kit import Block, Module, Tensor
 from ttc.dialects.kit.locations import describe
+from ttc.hardware.program import Program, Region, Value
 from ttc.passes.context import PassContext
-from ttc.runtime.program import Operation, Program, Region, Value
 
 
 def write_program(module: Module, context: PassContext, options: Mapping[str, Any]) -> Program:
@@ -24,10 +25,10 @@ def write_program(module: Module, context: PassContext, options: Mapping[str, An
         for op in block.body:
             record = op.record(numbers.__getitem__)
             regions, location = tuple(map(region, op.blocks)), source_line(op.location)
-            attributes = record.attributes
-            if isinstance(op, ttnn.GenericOp):
-                attributes = {**attributes, "sources": kernel_sources(op.kernel.kernel)}
-            operations.append(Operation(op.name, record.operands, attributes, record.results, regions, location))
+            more: dict[str, Any] = (
+                {"sources_": kernel_sources(op.kernel.kernel)} if isinstance(op, ttnn.GenericOp) else {}
+            )
+            operations.append(dataclasses.replace(record, regions=regions, location=location, **more))
         return Region(arguments, tuple(operations), tuple(Value(numbers[value], value.spec) for value in block.results))
 
     function = module.functions[0]

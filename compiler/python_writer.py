@@ -1,29 +1,21 @@
 """`--emit python`: a program as a ttnn script that needs neither ttc nor JAX, for an expert to go on tuning."""
 
-from ttc.compiler.script.bundle import Bundle
 from ttc.compiler.script.statements import Script
+from ttc.compiler.script.support import host_source, support_source
 from ttc.compiler.script.text import INDENT, call_lines, comment, literal
+from ttc.hardware.mesh import Sharding
+from ttc.hardware.program import Program
+from ttc.hardware.targets import target_named
 from ttc.runtime.devices.ttnn.refusals import VERSION
-from ttc.runtime.hardware.mesh import Sharding
-from ttc.runtime.hardware.targets import target_named
-from ttc.runtime.program import Program
-
-_SUPPORT = "ttc.runtime.devices.ttnn.script_support"
-_OWN_NAMES = ("INPUTS", "INPUT_SHARDINGS", "prepare", "forward", "device", "inputs", "weights", "done", "branch")
 
 
 def write_python(program: Program) -> str:
-    target, script = target_named(program.target), Script(program.main, program.mesh)
-    results = script.forward.write(program.main)
+    target, script = target_named(program.target), Script(program.mesh)
+    results = script.forward.run(program.main, [f"inputs[{index}]" for index in range(len(program.inputs))])
     splitting = []
-    if script.on_mesh:
-        splitting = [f"{INDENT}inputs = [{script.helper('split')}(x, *cut) for x, cut in zip(inputs, INPUT_SHARDINGS)]"]
-        joining = script.helper("join")
-        results = [f"{joining}({name}, {_cut(cut)[1:-1]})" for name, cut in zip(results, program.output_shardings)]
-    support = Bundle(script.kernels, _OWN_NAMES)
-    for helper in ("run_script", *sorted(script.helpers)):
-        support.add(_SUPPORT, helper)
-    imports = support.imports | {"import types", "import numpy as np", "import ttnn"}
+    if on_mesh := program.mesh.size > 1:
+        splitting = [f"{INDENT}inputs = [split(x, *cut) for x, cut in zip(inputs, INPUT_SHARDINGS)]"]
+        results = [f"join({name}, {_cut(cut)[1:-1]})" for name, cut in zip(results, program.output_shardings)]
     header = f'''"""A program for {target.name} ({target.chip.arch}), written by ttc for ttnn {VERSION}.
 
     python SCRIPT [IN.npy ...] [-o OUT.npz]
@@ -31,11 +23,14 @@ def write_python(program: Program) -> str:
 Without a card, `eval "$(ttc devices --mock-env {target.name})"` first makes it run on ttnn's mock device.
 """
 
-from __future__ import annotations
+import types
+
+import numpy as np
+import ttnn
 '''
-    opening = f"l1_small_size={target.chip.l1_small_bytes}" + f", mesh={literal(program.mesh.shape)}" * script.on_mesh
+    opening = f"l1_small_size={target.chip.l1_small_bytes}" + f", mesh={literal(program.mesh.shape)}" * on_mesh
     parts = [
-        "\n".join([header, *sorted(imports, key=lambda line: (line.startswith("from"), line)), "", *_inputs(program)]),
+        "\n".join([header, *_inputs(program)]),
         "\n".join(script.configs),
         _function(
             "prepare(device, inputs)",
@@ -52,8 +47,8 @@ from __future__ import annotations
             "One call. ttnn frees a tensor when its last name is deleted.",
             splitting + script.forward.lines + call_lines("return [", results, INDENT, "]"),
         ),
-        comment("The rest is support: moving tensors, host ops in NumPy, and the command line."),
-        *support.definitions,
+        support_source(),
+        host_source() if script.has_host_ops else "",
         "\n".join(script.constants),
         f'if __name__ == "__main__":\n{INDENT}run_script(INPUTS, prepare, forward, {opening})',
     ]

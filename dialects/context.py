@@ -14,7 +14,7 @@ from jaxlib.mlir.passmanager import PassManager
 
 from ttc.dialects import ttcore, ttir, ttnn  # noqa: F401  (declares their ops)
 from ttc.dialects.kit.locations import describe
-from ttc.runtime.errors import CompileError
+from ttc.hardware.errors import CompileError
 
 # MLIR's parser recurses once a bracket, and overflows a thread's stack some thousands deep.
 MAX_NESTING = 200

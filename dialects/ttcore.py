@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ttc.dialects.kit import Block, Op, Tensor, TensorOp, from_result, regions
-from ttc.runtime.hardware.tensors import TensorSpec
+from ttc.hardware.tensors import TensorSpec
 
 
 def _specs(tensors: Sequence[Tensor]) -> list[TensorSpec]:

@@ -1,5 +1,7 @@
 """Continues a prompt with pretrained distilgpt2, through jax.jit on `tt`, and shows what the compiler made of it."""
 
+from __future__ import annotations
+
 import argparse
 import re
 import sys
@@ -14,7 +16,6 @@ from rich.table import Table
 from rich.text import Text
 
 import ttc
-from ttc import nn
 
 MODEL = "distilbert/distilgpt2"
 TILE = 32
@@ -22,16 +23,9 @@ TOP_K = 20
 
 
 @jax.jit
-def next_logits(model: nn.GPT, tokens: jax.Array, position: jax.Array) -> jax.Array:
+def next_logits(model: ttc.nn.GPT, tokens: jax.Array, position: jax.Array) -> jax.Array:
     """The logits of the token after `position`. Later tokens are padding, so one program serves every step."""
     return model.logits(model.features(tokens)[0][position]).astype(jnp.float32)
-
-
-def download() -> tuple[nn.GPT, Any]:
-    try:
-        return nn.load_pretrained(MODEL, dtype=jnp.bfloat16), nn.load_tokenizer(MODEL)
-    except ttc.TtcError as error:
-        sys.exit(str(error))
 
 
 def sample(logits: np.ndarray, random: np.random.Generator) -> int:
@@ -58,7 +52,7 @@ def main() -> None:
     arguments = parser.parse_args()
     console = Console()
 
-    host_model, tokenizer = download()
+    host_model, tokenizer = ttc.nn.load_pretrained(MODEL, dtype=jnp.bfloat16), ttc.nn.load_tokenizer(MODEL)
     prompt = tokenizer.encode(arguments.prompt).ids
     end, context = len(prompt) + arguments.tokens, host_model.config.context
     if not 0 < len(prompt) < end <= context:
@@ -76,11 +70,14 @@ def main() -> None:
     console.print(Text.assemble((arguments.prompt, "bold"), tokenizer.decode(tokens[0, len(prompt) : end].tolist())))
 
     with jax.default_device(jax.devices("cpu")[0]):
-        reference = next_logits(nn.load_pretrained(MODEL, dtype=jnp.float32), tokens, position)
+        reference = next_logits(ttc.nn.load_pretrained(MODEL, dtype=jnp.float32), tokens, position)
     stablehlo = next_logits.lower(model, tokens, position).as_text()
     report = ttc.compile(stablehlo, target=device.target).report()
     console.print(summary(stablehlo, report, np.corrcoef(logits, np.asarray(reference)[0])[0, 1]))
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except ttc.TtcError as error:
+        sys.exit(str(error))

@@ -7,17 +7,19 @@ from typing import Any
 import jax
 import numpy as np
 from jax import export
+from jaxlib.mlir import ir
 
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
+from ttc.dialects.context import bytecode_of
 from ttc.frontends.exported import source_of
 from ttc.frontends.files import Model, decode_request, read_model
-from ttc.frontends.lowering import lower_whole
+from ttc.frontends.lowering import bytecode_of_lowered, lower_whole
 from ttc.frontends.pjrt import PLATFORM
 from ttc.frontends.request import Request
+from ttc.hardware.errors import InputError
+from ttc.hardware.program import Program
 from ttc.runtime.api import CompiledProgram
-from ttc.runtime.errors import InputError
-from ttc.runtime.program import Program
 
 
 class CompiledFunction(CompiledProgram):
@@ -78,7 +80,7 @@ def read_arguments(
         Request(**about_model).shapes_in_turn()
         jax.default_backend()  # finds the plugin, and with it the lowerings for its platform
         lowered = lower_whole(jax.jit(model, keep_unused=True).trace(*example_args), PLATFORM)
-        return Model("", lowered.as_text(debug_info=True)), resolved, lowered
+        return Model("", bytecode_of_lowered(lowered)), resolved, lowered
     if example_args and "shapes" in about_model:
         raise InputError("give examples or shapes, not both")
     if example_args:
@@ -95,8 +97,10 @@ def _source(model: Any, request: Request) -> Model:
     if isinstance(model, export.Exported):
         return Model("<export>", source_of(model, shapes), shapes)
     if isinstance(model, jax.stages.Lowered):
-        return Model("<lowered>", model.as_text(debug_info=True), shapes)
-    if isinstance(model, str) or hasattr(model, "operation"):
+        return Model("<lowered>", bytecode_of_lowered(model), shapes)
+    if isinstance(model, ir.Module):
+        return Model("<module>", bytecode_of(model), shapes)
+    if isinstance(model, str) or hasattr(model, "operation"):  # a module of another build of MLIR
         return Model("<text>", str(model), shapes)
     remedy = "Give a JAX function, StableHLO, or the path of a .pt2 or ONNX file."
     raise InputError(f"cannot compile a {type(model).__name__}", remedy=remedy)

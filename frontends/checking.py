@@ -9,9 +9,9 @@ import numpy as np
 from ttc.compiler.accuracy import DEFAULT_PCC, CheckReport, check_program, compile_paired
 from ttc.compiler.failures import Compilation
 from ttc.frontends.api import plain_array, read_arguments, tokens_for
-from ttc.runtime.api import as_input
+from ttc.hardware.errors import InputError
+from ttc.runtime.conversion import as_input
 from ttc.runtime.devices import device_for
-from ttc.runtime.errors import InputError
 from ttc.runtime.executor import check_input_count
 from ttc.runtime.naming import input_label
 

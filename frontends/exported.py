@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import jax
 from jax import export
 
-from ttc.runtime.errors import InputError
-from ttc.runtime.hardware.tensors import Shape
+from ttc.frontends.lowering import bytecode_of_lowered
+from ttc.hardware.errors import InputError
+from ttc.hardware.tensors import Shape
 
 
 def read_exported(data: bytes, name: str, shapes: Sequence[Shape] | None) -> str | bytes:
@@ -32,6 +33,6 @@ def source_of(exported: export.Exported, shapes: Sequence[Shape] | None) -> str 
             exported.in_tree, [jax.ShapeDtypeStruct(shape, aval.dtype) for shape, aval in given]
         )
         traced = jax.jit(exported.call, keep_unused=True).trace(*arguments, **keywords)
-        return traced.lower(lowering_platforms=(platform,)).as_text(debug_info=True)
+        return bytecode_of_lowered(traced.lower(lowering_platforms=(platform,)))
     except (ValueError, TypeError) as error:
         raise InputError(f"the shapes do not fit the artifact: {error}") from error

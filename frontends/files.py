@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ttc.dialects.context import BYTECODE_MAGIC
+from ttc.frontends.extras import needs_extra
 from ttc.frontends.request import Request
+from ttc.hardware.errors import InputError, TtcError
+from ttc.hardware.tensors import Shape
 from ttc.runtime.binary.envelope import IDENTIFIER
-from ttc.runtime.errors import InputError, TtcError
-from ttc.runtime.extras import needs_extra
-from ttc.runtime.hardware.tensors import Shape
 
 _ZIP_MAGIC = b"PK\x03\x04"
 _LFS_POINTER = b"version https://git-lfs"
@@ -23,9 +23,7 @@ class Model:
     name: str
     source: str | bytes  # MLIR text or bytecode
     shapes: Sequence[Shape] | None = None  # of its inputs, where the compiler has yet to fix them
-
-    def is_same_file(self, path: str) -> bool:
-        return os.path.exists(path) and os.path.exists(self.name) and os.path.samefile(path, self.name)
+    weight_files: Sequence[Path] = ()  # those that an ONNX model names beside itself
 
 
 def read_model(
@@ -40,11 +38,8 @@ def read_model(
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-    return decode_request(data, "<stdin>", request) if path == "-" else decode_request(data, path, request, Path(path))
-
-
-def decode_model(data: bytes, name: str, shapes: Sequence[Shape] | None) -> Model:
-    return decode_request(data, name, Request(shapes))
+    name = os.fsencode(path).decode(errors="replace")  # MLIR takes only UTF-8
+    return decode_request(data, "<stdin>", request) if path == "-" else decode_request(data, name, request, Path(path))
 
 
 def decode_request(data: bytes, name: str, request: Request, path: Path | None = None) -> Model:
@@ -61,8 +56,10 @@ def decode_request(data: bytes, name: str, request: Request, path: Path | None =
             return Model(name, read_pt2(data, request))
         if _is_onnx(data) or suffix == ".onnx":
             with needs_extra("onnx"):
-                from ttc.frontends.onnx.model import read_onnx
-            return Model(name, read_onnx(data, name, path, request))
+                from ttc.frontends.onnx.model import parse_model, read_onnx
+                from ttc.frontends.onnx.tensors import external_files
+            model = parse_model(data)
+            return Model(name, read_onnx(model, name, path, request), None, external_files(model, path) if path else ())
         shapes = request.shapes_in_turn()
         return Model(name, _stablehlo(data, name, shapes), shapes)
     except TtcError as error:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 
-from ttc.runtime.errors import InputError, choices
-from ttc.runtime.hardware.tensors import Shape
+from ttc.hardware.errors import InputError, choices
+from ttc.hardware.tensors import Shape
 
 DTYPES = ("float32", "bfloat16")
 

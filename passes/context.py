@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh, Sharding
-from ttc.runtime.hardware.targets import Chip, Target
-from ttc.runtime.program import Note
+from ttc.hardware.mesh import ONE_CHIP, Mesh, Sharding
+from ttc.hardware.program import Note
+from ttc.hardware.targets import Chip, Target
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,16 @@ class PassContext:
     input_shardings: tuple[Sharding, ...] = ()
     output_shardings: tuple[Sharding, ...] = ()
     layer_fusion: bool = True
+    precision: str = "accurate"
+
+    @property
+    def assumes_finite(self) -> bool:
+        """Whether the user has given leave to multiply a value by 0, or add a mask to it, in order to drop it."""
+        return self.precision != "accurate"
+
+    @property
+    def compresses_weights(self) -> bool:
+        return self.bfp8_weights or self.bfp8_activations
 
     @property
     def chip(self) -> Chip:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
-from ttc.runtime.hardware.tensors import Shape
+from ttc.hardware.tensors import Shape
 
 Run = tuple[int, int]  # a count, and a stride in the source's elements
 MAX_CHAIN = 8

@@ -2,37 +2,26 @@
 
 import os
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ttc.runtime import binary, dtypes
+from ttc.hardware.program import Program
+from ttc.runtime import binary
 from ttc.runtime.buffer import Buffer
+from ttc.runtime.conversion import as_input
 from ttc.runtime.devices import device_for
-from ttc.runtime.errors import InputError
 from ttc.runtime.executor import Executable, check_input_count
-from ttc.runtime.hardware.tensors import TensorSpec
 from ttc.runtime.naming import in_order, input_label
-from ttc.runtime.program import Program
 from ttc.runtime.report import report
 
+_WORD = 8  # bytes
 
-def as_input(array: np.ndarray, wanted: TensorSpec, label: str) -> np.ndarray:
-    """The array in the program's type. Floats are rounded; anything else must convert without loss."""
-    dtype = dtypes.numpy_dtype(wanted.dtype)
-    if array.dtype.name.startswith("void") and array.dtype.names is None and array.itemsize == dtype.itemsize:
-        array = array.view(dtype)  # np.save writes bfloat16 and its like as raw bytes
-    given = TensorSpec(array.shape, array.dtype.name)
-    if given.shape != wanted.shape:
-        raise InputError(f"{label} must be {wanted}, but is {given}")
-    if given.dtype == wanted.dtype:
-        return dtypes.cast(array, dtype)
-    is_real = dtypes.is_float(given.dtype) or dtypes.is_integer(given.dtype) or given.dtype == "bool"
-    if is_real or (dtypes.is_complex(given.dtype) and dtypes.is_complex(wanted.dtype)):
-        converted = dtypes.cast(array, dtype)
-        if dtypes.is_float(wanted.dtype) or dtypes.is_complex(wanted.dtype) or np.array_equal(converted, array):
-            return converted
-    raise InputError(f"{label} must be {wanted}, but is {given}, with values that {wanted.dtype} cannot hold")
+
+class _Kept(NamedTuple):
+    source: weakref.ref[Any]
+    snapshot: np.ndarray | None  # of a NumPy array; a JAX array cannot change
+    buffer: Buffer
 
 
 class CompiledProgram:
@@ -41,7 +30,7 @@ class CompiledProgram:
     def __init__(self, program: Program, device: str | None = None) -> None:
         self._program, self._device = program, device
         self._executable: Executable | None = None
-        self._kept: dict[int, tuple[weakref.ref[Any], Buffer]] = {}
+        self._kept: dict[int, _Kept] = {}
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         results = self._run(in_order(self._program, inputs, named))
@@ -62,21 +51,25 @@ class CompiledProgram:
         return [np.array(result.numpy()) for result in self._executable(buffers)]
 
     def _buffer(self, index: int, value: Any) -> Buffer:
-        """An array that cannot change keeps its buffer, and so its prepared weights, from call to call."""
-        array = np.asarray(value)
-        if (kept := self._kept.get(index)) and kept[0]() is value and _is_immutable(value):
-            return kept[1]
+        """An array that is not meant to change keeps its buffer, and so its prepared weights, while it does not."""
+        array, kept = np.asarray(value), self._kept.pop(index, None)
+        is_frozen = isinstance(value, np.ndarray) and not value.flags.writeable
+        if kept and kept.source() is value and (kept.snapshot is None or _same_bits(array, kept.snapshot)):
+            self._kept[index] = kept
+            return kept.buffer
+        if is_frozen:  # it can be thawed, or written through a view that was made before
+            array = array.copy()
         buffer = Buffer.from_host(as_input(array, self._program.inputs[index], input_label(self._program, index)))
-        self._kept.pop(index, None)
-        if _is_immutable(value):
-            self._kept[index] = weakref.ref(value), buffer
+        if is_frozen or type(value).__module__.startswith("jax"):
+            self._kept[index] = _Kept(weakref.ref(value), array if is_frozen else None, buffer)
         return buffer
 
 
-def _is_immutable(value: Any) -> bool:
-    if isinstance(value, np.ndarray):
-        return not value.flags.writeable and value.base is None
-    return type(value).__module__.startswith("jax")
+def _same_bits(a: np.ndarray, b: np.ndarray) -> bool:
+    if (a.shape, a.dtype) != (b.shape, b.dtype):
+        return False
+    words = np.uint8 if a.nbytes % _WORD else np.uint64
+    return np.array_equal(a.ravel().view(words), b.ravel().view(words))
 
 
 def load(path: str | os.PathLike[str], device: str | None = None) -> CompiledProgram:

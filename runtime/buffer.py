@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ttc.runtime import dtypes
-from ttc.runtime.devices.device import Device, Handle
-from ttc.runtime.hardware.tensors import Shape, TensorSpec
-
-
-def zeros(spec: TensorSpec) -> np.ndarray:
-    """Stands in for values where a device has none, and takes no memory."""
-    return np.broadcast_to(np.zeros((), dtypes.numpy_dtype(spec.dtype)), spec.shape)
-
-
-def on_chips(device: Device, spec: TensorSpec) -> TensorSpec:
-    """How the host holds a tensor of this device: on a mesh, with the chips as a first dimension."""
-    return spec._replace(shape=(device.mesh.size, *spec.shape)) if device.mesh.size > 1 else spec
+from ttc.hardware import dtypes
+from ttc.hardware.tensors import Shape, TensorSpec
+from ttc.runtime.devices.device import Device, Handle, on_chips, zeros
 
 
 def upload(device: Device, array: np.ndarray, spec: TensorSpec) -> Handle:
@@ -37,11 +28,12 @@ def download(device: Device, handle: Handle, spec: TensorSpec) -> np.ndarray:
     return dtypes.cast(device.download(handle), dtypes.numpy_dtype(spec.dtype)).reshape(spec.shape)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Prepared:
-    """Held by every buffer that it was made from; the first of them to go empties it."""
+    """Held by every buffer that it was made from. The first of them to go empties it, and so does its last user."""
 
     handle: Handle | None
+    users: int = 0
 
 
 class Buffer:
@@ -102,14 +94,40 @@ class Buffer:
             entry.handle = None
 
 
-def find_prepared(key: Hashable, sources: Sequence[Buffer]) -> Handle | None:
-    entry = sources[0]._prepared.get((key, *(source._identity for source in sources)))
-    return entry and entry.handle
+def _prepared(key: Hashable, sources: Sequence[Buffer], make: Callable[[], Handle]) -> _Prepared:
+    full_key = (key, *(source._identity for source in sources))
+    entry = sources[0]._prepared.get(full_key)
+    if entry is None or entry.handle is None:
+        entry = _Prepared(make())
+        for source in sources:
+            source._prepared = {k: kept for k, kept in source._prepared.items() if kept.handle is not None}
+            source._prepared[full_key] = entry
+    return entry
 
 
-def keep_prepared(key: Hashable, sources: Sequence[Buffer], handle: Handle) -> None:
-    """Cache what was made from `sources`, for every executable, until one of them is freed."""
-    entry, full_key = _Prepared(handle), (key, *(source._identity for source in sources))
-    for source in sources:
-        source._prepared = {k: kept for k, kept in source._prepared.items() if kept.handle is not None}
-        source._prepared[full_key] = entry
+def kept_with(source: Buffer, key: Hashable, make: Callable[[], Handle]) -> Handle:
+    """What `make` gives, which is kept for as long as `source` is."""
+    return _prepared(key, [source], make).handle
+
+
+class Preparation:
+    """One program's claim on what is made from weights. Programs with the same key share it, until the last goes."""
+
+    def __init__(self, key: Hashable) -> None:
+        self._key, self._used = key, weakref.WeakSet[_Prepared]()
+
+    def of(self, sources: Sequence[Buffer], make: Callable[[], Handle]) -> Handle:
+        handle = None
+        while handle is None:  # the garbage collector may take the last other user at any moment
+            entry = _prepared(self._key, sources, make)
+            if entry not in self._used:
+                entry.users += 1
+                self._used.add(entry)
+            handle = entry.handle
+        return handle
+
+    def __del__(self) -> None:
+        for entry in self._used:
+            entry.users -= 1
+            if not entry.users:
+                entry.handle = None

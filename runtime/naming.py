@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from ttc.runtime.errors import InputError, choices
+from ttc.hardware.errors import InputError, choices
+from ttc.hardware.program import Program
 from ttc.runtime.executor import check_input_count
-from ttc.runtime.program import Program
 
 T = TypeVar("T")
 

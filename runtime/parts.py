@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ttc.hardware.mesh import Mesh, Sharding
+from ttc.hardware.program import HostOp, Operation, Region
 from ttc.runtime import host
-from ttc.runtime.buffer import Buffer, find_prepared, keep_prepared
-from ttc.runtime.hardware.mesh import Mesh, Sharding
-from ttc.runtime.program import Operation, Region
+from ttc.runtime.buffer import Buffer, kept_with
 
 Arrays = Sequence[np.ndarray]
 _PARTITION = "ttir.mesh_partition"
@@ -38,12 +38,10 @@ class Part(Buffer):
 
 def stack_of_whole(whole: Buffer, sharding: Sharding) -> Buffer:
     """The same stack each time, so that weights are prepared once."""
-    stack: Buffer | None
     if isinstance(whole, Whole) and whole.sharding == sharding:
         stack = whole.stack
-    elif (stack := find_prepared(sharding, [whole])) is None:
-        stack = Buffer.from_host(sharding.split(whole.numpy()))
-        keep_prepared(sharding, [whole], stack)
+    else:
+        stack = kept_with(whole, sharding, lambda: Buffer.from_host(sharding.split(whole.numpy())))
     stack.shares_storage |= whole.shares_storage
     return stack
 
@@ -105,4 +103,4 @@ def as_slice(op: Operation, mesh: Mesh, position: int) -> Operation:
     begins = tuple(size * rank * (dimension == cut) for dimension, size in enumerate(shape))
     ends = tuple(begin + size for begin, size in zip(begins, shape))
     attributes = {"begins": begins, "ends": ends, "step": (1,) * len(shape)}
-    return dataclasses.replace(op, name="ttir.slice_static", attributes=attributes)
+    return HostOp("ttir.slice_static", op.operands, attributes, results=op.results)

@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ttc.hardware.checking import checking_ops
+from ttc.hardware.estimate import estimate_program
+from ttc.hardware.mesh import Sharding
+from ttc.hardware.ops import DeviceOp
+from ttc.hardware.ops.layouts import Deallocate
+from ttc.hardware.plan import plan_memory
+from ttc.hardware.program import HostOp, LoadCached, Program, Value
+from ttc.hardware.tensors import TensorSpec
 from ttc.runtime.binary import FORMAT_VERSION
-from ttc.runtime.hardware.costs import estimate_program
-from ttc.runtime.hardware.mesh import Sharding
-from ttc.runtime.hardware.plan import plan_memory
-from ttc.runtime.hardware.tensors import TensorSpec
-from ttc.runtime.program import Program, Value
 
 
 def _counts(names: Iterable[str]) -> dict[str, int]:
@@ -26,7 +29,8 @@ def _described(wholes: Sequence[TensorSpec], parts: Sequence[Value], cuts: Seque
 def report(program: Program) -> dict[str, Any]:
     """On a mesh, the counts and figures are one chip's, but for `link_bytes`."""
     steady = list(program.main.walk())
-    prepared = [op.name for load in steady if load.name == "ttcore.load_cached" for op in load.regions[0].operations]
+    prepared = [op.name for load in steady if isinstance(load, LoadCached) for op in load.regions[0].operations]
+    on_host, checking = [op for op in steady if isinstance(op, HostOp)], checking_ops(program.main)
     cost, memory = estimate_program(program), plan_memory(program)
     inputs = _described(program.inputs, program.main.arguments, program.input_shardings)
     names = program.input_names or [""] * len(program.inputs)
@@ -42,9 +46,10 @@ def report(program: Program) -> dict[str, Any]:
             for index, (name, facts) in enumerate(zip(names, inputs))
         ],
         "outputs": _described(program.outputs, program.main.results, program.output_shardings),
-        "ops": _counts(op.name for op in steady if op.name.startswith("ttnn.") and op.name != "ttnn.deallocate"),
+        "ops": _counts(op.name for op in steady if isinstance(op, DeviceOp) and not isinstance(op, Deallocate)),
         "prepare_ops": _counts(prepared),
-        "host_ops": _counts(op.attributes.get("target", op.name) for op in steady if op.name.startswith("ttir.")),
+        "host_ops": _counts(op.attributes.get("target", op.name) for op in on_host if id(op) not in checking),
+        "check_ops": _counts(op.attributes.get("target", op.name) for op in on_host if id(op) in checking),
         "fused": _counts(note.text for note in program.notes if note.kind == "fused"),
         "spilled": [
             {"reason": note.text, "location": note.location} for note in program.notes if note.kind == "spilled"

@@ -9,25 +9,24 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from pathlib import Path
 
 import pytest
-from real_ttnn import HAS_TTNN
-from run_page import blocks_of
 
+from support.places import CHECKOUT
+from support.real_ttnn import HAS_TTNN
+from support.run_page import blocks_of
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import PASSES
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 
 
 def read(name):
-    return (ROOT / name).read_text(encoding="utf-8")
+    return (CHECKOUT / name).read_text(encoding="utf-8")
 
 
 def test_the_page_of_ops_is_current():
-    assert read("docs/ops.md") == runpy.run_path(str(ROOT / "scripts" / "ops_page.py"))["page"](), "run `make docs`"
+    assert read("docs/ops.md") == runpy.run_path(str(CHECKOUT / "scripts" / "ops_page.py"))["page"](), "run `make docs`"
 
 
 def test_every_option_and_pass_is_described():
@@ -43,7 +42,7 @@ def anchors_of(page):
 
 
 def test_links_lead_somewhere():
-    for page in PAGES:
+    for page in {*PAGES, *CHECKOUT.glob("*.md")}:
         for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
             target = page.parent / path if path else page
             assert target.exists() and (not anchor or anchor in anchors_of(target)), f"{page.name}: {path}#{anchor}"
@@ -59,9 +58,9 @@ def test_the_code_of_a_page_runs(page, tmp_path):
     for package in " ".join(re.findall(r"<!-- needs: (.*) -->", page.read_text(encoding="utf-8"))).split():
         if not (HAS_TTNN if package == "ttnn" else importlib.util.find_spec(package)):
             pytest.skip(f"needs {package}")
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copytree(CHECKOUT / "examples", tmp_path / "examples")
     variables = os.environ | {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])}
     del variables["JAX_NUM_CPU_DEVICES"]
-    command = [sys.executable, str(ROOT / "tests" / "run_page.py"), str(page)]
+    command = [sys.executable, str(CHECKOUT / "tests" / "support" / "run_page.py"), str(page)]
     done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]

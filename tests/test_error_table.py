@@ -11,9 +11,10 @@ import pytest
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import ttc
+from support.places import CHECKOUT
 from ttc.passes import fuse
 
-PAGE = Path(__file__).parents[1] / "docs" / "debugging.md"
+PAGE = CHECKOUT / "docs" / "debugging.md"
 X = np.ones(4, np.float32)
 PROVOKED = []
 

@@ -4,8 +4,8 @@ import argparse
 
 from ttc.compiler.accuracy import DEFAULT_PCC, check_program, compile_paired
 from ttc.compiler.failures import Compilation
+from ttc.hardware.errors import InputError
 from ttc.runtime.devices import device_for
-from ttc.runtime.errors import InputError
 from ttc.tools.flags import add_model_flags, read_given_model, read_options
 from ttc.tools.inputs import add_input_flags, read_inputs
 

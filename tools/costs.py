@@ -4,32 +4,33 @@ import argparse
 import csv
 import io
 import statistics
+import sys
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from ttc.runtime.files import write_atomically
-from ttc.runtime.hardware.costs.rows import sample_of
-from ttc.runtime.hardware.costs.table import Table, column_name, read_table
-from ttc.runtime.spreadsheets import as_text
-from ttc.runtime.wording import table_lines
+from ttc.hardware.wording import table_lines
+from ttc.tools.measured.rows import sample_of
+from ttc.tools.measured.table import Table, column_name, read_table
+from ttc.tools.outputs import is_standard_output, refuse_overwriting, write_text
+from ttc.tools.spreadsheets import as_text
 
 PREDICTED = "predicted_ns"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("rows", type=Path, metavar="ROWS.csv", help="one op a row; docs/costs.md lists the columns")
-    parser.add_argument("-o", "--output", type=Path, metavar="OUT.csv", help=f"write the rows with {PREDICTED} added")
+    parser.add_argument("-o", "--output", metavar="OUT.csv", help=f"write the rows with {PREDICTED} added")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    refuse_overwriting(arguments.output, [arguments.rows])
     table = read_table(arguments.rows)
     predictions = {row.position: sample.predicted_ns() for row in table.rows if (sample := sample_of(row))}
     summary = _summary(table, predictions)
     if arguments.output:
-        with write_atomically(arguments.output) as stream:
-            stream.write(_with_predictions(table, predictions).encode())
-    print(summary)
+        write_text(arguments.output, _with_predictions(table, predictions))
+    print(summary, file=sys.stderr if arguments.output and is_standard_output(arguments.output) else sys.stdout)
     return 0
 
 

@@ -6,11 +6,11 @@ import os
 import shlex
 from typing import Any
 
+from ttc.hardware.targets import TARGETS, Target, target_named
+from ttc.hardware.wording import size_text, table_lines
 from ttc.runtime.devices import default_device_name, find_card
 from ttc.runtime.devices.cards import find_system, find_ttsim, list_cards
 from ttc.runtime.devices.ttnn.mock import find_ttnn, script_environment
-from ttc.runtime.hardware.targets import TARGETS, Target, target_named
-from ttc.runtime.wording import table_lines
 
 _HEADINGS = ("device", "kind", "target", "arch", "chips", "mesh", "grid", "L1 a core", "DRAM a chip", "clock", "where")
 
@@ -77,8 +77,8 @@ def _row(device: dict[str, Any]) -> tuple[str, ...]:
         device["device"] + ("*" if device["default"] else ""),
         *(str(device[key]) for key in ("kind", "target", "arch", "chips")),
         *("x".join(map(str, device[key])) for key in ("mesh", "grid")),
-        f"{device['l1_bytes'] / 2**10:.0f} KiB",
-        f"{device['dram_bytes'] / 2**30:.0f} GiB",
+        size_text(device["l1_bytes"], "KiB"),
+        size_text(device["dram_bytes"], "GiB"),
         f"{device['clock_ghz']:.2f} GHz",
         device["where"],
     )

@@ -5,21 +5,20 @@ import contextlib
 import json
 import os
 import re
-import sys
 import threading
 import webbrowser
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ttc.hardware.errors import InputError
 from ttc.runtime import binary
 from ttc.runtime.binary.envelope import IDENTIFIER
-from ttc.runtime.errors import InputError
-from ttc.runtime.files import write_atomically
 from ttc.tools.explorer.graph import Stage, graph_of
 from ttc.tools.explorer.server import Explorer, find_web_app
 from ttc.tools.explorer.stages import stages_of
 from ttc.tools.flags import add_model_flags, read_given_model, read_options
+from ttc.tools.outputs import refuse_overwriting, write_text
 
 HIGHEST_PORT = 65535
 
@@ -47,10 +46,13 @@ def _is_binary(path: str) -> bool:
     return False
 
 
-def _compiled_with(path: str) -> Mapping[str, Any]:
+def _compiled_with(path: str, output: str | None) -> Mapping[str, Any]:
     """A dumped stage does not name its target and options, but the binary that was kept beside it does."""
     kept = Path(path).parent / "program.ttnn"
-    return binary.load(kept).options if re.fullmatch(r"\d+-.*\.mlir", Path(path).name) and kept.is_file() else {}
+    if not re.fullmatch(r"\d+-.*\.mlir", Path(path).name) or not kept.is_file():
+        return {}
+    refuse_overwriting(output, [kept])
+    return binary.load(kept).options
 
 
 def _stages(arguments: argparse.Namespace) -> list[Stage]:
@@ -60,24 +62,21 @@ def _stages(arguments: argparse.Namespace) -> list[Stage]:
             remedy = "For other stages and options, give the model that it was compiled from."
             raise InputError("a binary holds only the last stage", location=arguments.model, remedy=remedy)
         return [Stage("ttnn", binary.load(arguments.model))]
-    arguments.option = [*_compiled_with(arguments.model).items(), *arguments.option]
-    options = read_options(arguments)
-    return stages_of(read_given_model(arguments), arguments.stage, options)
+    arguments.option = [*_compiled_with(arguments.model, arguments.output).items(), *arguments.option]
+    options, model = read_options(arguments), read_given_model(arguments)
+    refuse_overwriting(arguments.output, model.weight_files)
+    return stages_of(model, arguments.stage, options)
 
 
 def run(arguments: argparse.Namespace) -> int:
     file, output = arguments.model, arguments.output
-    if output and os.path.exists(output) and os.path.exists(file) and os.path.samefile(file, output):
-        raise InputError(f"the output would overwrite {file}", remedy="Give -o another name.")
+    refuse_overwriting(output, [file])
     web_app = None if output else find_web_app()
     label, graphs = os.path.basename(file), [graph_of(stage) for stage in _stages(arguments)]
     if web_app:
         _serve(Explorer(web_app, label, graphs, arguments.port), not arguments.no_browser)
-    elif output == "-":
-        json.dump({"label": label, "graphs": graphs}, sys.stdout)
     else:
-        with write_atomically(output) as stream:
-            stream.write(json.dumps({"label": label, "graphs": graphs}).encode())
+        write_text(output, json.dumps({"label": label, "graphs": graphs}))
     return 0
 
 

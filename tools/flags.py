@@ -6,7 +6,7 @@ import re
 from ttc.compiler.options import Options
 from ttc.frontends.files import Model, read_model
 from ttc.frontends.request import DTYPES
-from ttc.runtime.errors import InputError
+from ttc.hardware.errors import InputError
 
 
 def _assignment(text: str) -> tuple[str, str]:

@@ -2,23 +2,28 @@
 
 import argparse
 import os
-import zipfile
 from typing import NamedTuple
 
 import numpy as np
 
-from ttc.runtime import dtypes
-from ttc.runtime.api import as_input
-from ttc.runtime.errors import InputError, choices
-from ttc.runtime.hardware.tensors import TensorSpec
+from ttc.hardware import dtypes
+from ttc.hardware.errors import InputError, choices
+from ttc.hardware.program import Program
+from ttc.hardware.tensors import TensorSpec
+from ttc.runtime.conversion import as_input
 from ttc.runtime.naming import in_order, input_label
-from ttc.runtime.program import Program
 
 
 class _Given(NamedTuple):
     source: str
     array: np.ndarray
     key: str = ""  # in an .npz
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
 
 
 def add_input_flags(parser: argparse.ArgumentParser) -> None:
@@ -54,14 +59,22 @@ def read_inputs(arguments: argparse.Namespace, program: Program, *, needs_values
     ]
 
 
+def input_files(arguments: argparse.Namespace) -> list[str]:
+    return [_name_and_path(word)[1] for word in arguments.inputs]
+
+
+def _name_and_path(word: str) -> tuple[str, str]:
+    name, equals, path = word.partition("=")
+    return (name, path) if equals and not os.path.exists(word) else ("", word)
+
+
 def _entries(word: str, program: Program) -> list[tuple[str, _Given]]:
     """What one word of the command gives, each with its input's name, or "" where it is given in turn."""
-    name, equals, path = word.partition("=")
-    if not equals or os.path.exists(word):
-        arrays = _read_arrays(word)
+    name, path = _name_and_path(word)
+    arrays = _read_arrays(path)
+    if path == word:
         by_name = all(given.key and program.input_names.count(given.key) == 1 for given in arrays)
         return [(given.key if by_name else "", given) for given in arrays]
-    arrays = _read_arrays(path)
     chosen = arrays if len(arrays) == 1 else [given for given in arrays if given.key == name]
     if not chosen:
         raise InputError(f"{path} holds no array '{name}'", remedy=choices(name, (given.key for given in arrays)))
@@ -84,16 +97,21 @@ def _refuse_mixed_keys(in_turn: list[_Given], program: Program) -> None:
 
 def _read_arrays(path: str) -> list[_Given]:
     try:
-        loaded = np.load(path, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
+        with open(path, "rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            if not isinstance(loaded, np.ndarray):
+                if damaged := loaded.zip.testzip():  # NumPy may stop reading before the checksum
+                    raise ValueError(f"the checksum of {damaged} is wrong")
+                return [_Given(f"{path}:{key}", np.asarray(loaded[key]), key) for key in loaded]
+            if file.read(1):
+                raise ValueError("it holds more than its header says")
             return [_Given(path, loaded)]
-        return [_Given(f"{path}:{key}", np.asarray(loaded[key]), key) for key in loaded]
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        cause = (
-            "it is not a .npy file of numbers; pickled objects are never loaded" if "pickle" in str(error) else error
-        )
+    except Exception as error:  # NumPy passes on whatever its zip, zlib and Python parsers meet
+        cause = f"it is damaged ({str(error).partition(chr(10))[0][:200]})"
+        if "pickle" in str(error):
+            cause = "it is not a .npy file of numbers; pickled objects are never loaded"
         raise InputError(f"cannot read {path}: {cause}", remedy="Save a numeric array with numpy.save.") from error
 
 

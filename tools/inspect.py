@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from ttc.hardware.targets import target_named
+from ttc.hardware.wording import size_text, time_text
 from ttc.runtime import binary
-from ttc.runtime.hardware.targets import target_named
 from ttc.runtime.report import report
-from ttc.runtime.wording import size_text
 
 MAX_LISTED = 8
 
@@ -49,6 +49,7 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
         ("ops a call", "ops"),
         ("ops run once", "prepare_ops"),
         ("ops on the host", "host_ops"),
+        ("ops of checks, on the host", "check_ops"),
         ("fused", "fused"),
     ):
         yield from _section(title, sum(facts[key].values()), [f"{n:5} {name}" for name, n in facts[key].items()])
@@ -61,7 +62,7 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     yield f"DRAM traffic a call: {size_text(facts['dram_bytes'])}"
     if facts["chips"] > 1:
         yield f"Ethernet traffic a call, over all links: {size_text(facts['link_bytes'])}"
-    yield f"estimated time a call: {facts['estimated_us']:.1f} us (roofline {facts['bound_us']:.1f} us)"
+    yield f"estimated time a call: {time_text(facts['estimated_us'])} (roofline {time_text(facts['bound_us'])})"
 
 
 def run(arguments: argparse.Namespace) -> int:

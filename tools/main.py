@@ -2,12 +2,13 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
 
 import ttc
-from ttc.runtime.errors import TtcError
+from ttc.hardware.errors import TtcError
 
 # Only the chosen one is imported, so that `ttc run` starts quickly and needs no JAX.
 SUBCOMMANDS = {
@@ -28,6 +29,8 @@ INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names and samples may hold what the terminal lacks
     parser = argparse.ArgumentParser(prog="ttc", description=__doc__)
     parser.add_argument("--version", action="version", version=f"ttc {ttc.__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -38,7 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
                 module = importlib.import_module(f"ttc.tools.{name}")
                 subparser.description = module.__doc__
                 module.add_arguments(subparser)
-                return module.run(subparser.parse_intermixed_args(argv[1:]))
+                status = module.run(subparser.parse_intermixed_args(argv[1:]))
+                print(end="", flush=True)
+                return status
         parser.parse_args(argv)
         parser.error("the command must come first")
     except TtcError as error:
@@ -46,7 +51,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         print("ttc: error: this computer has too little memory for the model", file=sys.stderr)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
+        _drop_unwritten_output()
+    except OSError as error:  # such as a full disk behind standard output
+        print(f"ttc: error: {error.strerror or error}" + f": {error.filename}" * bool(error.filename), file=sys.stderr)
+        _drop_unwritten_output()
     except KeyboardInterrupt:
         return INTERRUPTED
     return 1
+
+
+def _drop_unwritten_output() -> None:
+    """Or Python complains again at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

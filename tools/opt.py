@@ -8,12 +8,12 @@ import time
 from collections.abc import Iterator
 
 from ttc.compiler.failures import Compilation, compiling
-from ttc.compiler.pipeline import LEGALIZE, PASSES, legalize, pass_context
+from ttc.compiler.pipeline import KERNEL_PASSES, LEGALIZE, PASSES, legalize, pass_context
 from ttc.dialects.context import parse
 from ttc.dialects.kit import Module
 from ttc.frontends.files import read_model
+from ttc.hardware.errors import CompileError, InputError
 from ttc.passes.partition import on_mesh_of
-from ttc.runtime.errors import CompileError, InputError
 from ttc.tools.flags import add_option_flags, read_options
 
 _EXPECTATION = re.compile(r"//\s*expected-error\s*(?:@([+-]\d+))?\s*\{\{(.*)\}\}")
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--timing", action="store_true", help="print the time of each pass, to stderr")
     group = parser.add_argument_group("passes, in the pipeline's order")
     group.add_argument("--pipeline", action="store_true", help="every pass that `ttc compile` runs at this level")
-    for name in (LEGALIZE, *(step.name for step in PASSES)):
+    for name in (LEGALIZE, *(step.name for step in PASSES + KERNEL_PASSES)):
         group.add_argument(f"--{name}", dest="passes", action="append_const", const=name, default=[])
 
 
@@ -42,7 +42,7 @@ def _parts(text: str) -> Iterator[str]:
 
 
 def _transform(compilation: Compilation, arguments: argparse.Namespace, seconds: dict[str, float]) -> str:
-    by_name, context = {step.name: step for step in PASSES}, pass_context(compilation.options)
+    by_name, context = {step.name: step for step in PASSES + KERNEL_PASSES}, pass_context(compilation.options)
 
     @contextlib.contextmanager
     def stage(name: str) -> Iterator[None]:

@@ -1,23 +1,29 @@
 """Run a .ttnn binary. Needs neither JAX nor MLIR."""
 
 import argparse
+import sys
 
 import numpy as np
 
-from ttc.runtime import binary, dtypes
+from ttc.hardware import dtypes
+from ttc.hardware.errors import InputError
+from ttc.runtime import binary
 from ttc.runtime.buffer import Buffer
 from ttc.runtime.devices import device_for
-from ttc.runtime.errors import InputError
 from ttc.runtime.executor import Executable
-from ttc.runtime.files import write_atomically
-from ttc.tools.inputs import add_input_flags, read_inputs
+from ttc.tools.inputs import add_input_flags, input_files, positive, read_inputs
+from ttc.tools.outputs import is_standard_output, open_output, refuse_overwriting
+from ttc.tools.timing import rate_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("binary", metavar="MODEL.ttnn")
     add_input_flags(parser)
-    parser.add_argument("-o", dest="output", metavar="OUT.npz", help="save the results, as output_0 and so on")
+    parser.add_argument(
+        "-o", dest="output", metavar="OUT.npz", help="save the results, as output_0 and so on; - is standard output"
+    )
     parser.add_argument("--device", choices=("sim", "mock", "ttnn"), help="default: a card if there is one, else sim")
+    parser.add_argument("--repeat", type=positive, metavar="N", help="then time N calls, and print calls a second")
 
 
 def _savable(array: np.ndarray) -> np.ndarray:
@@ -28,6 +34,7 @@ def _savable(array: np.ndarray) -> np.ndarray:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    refuse_overwriting(arguments.output, [arguments.binary, *input_files(arguments)])
     program = binary.load(arguments.binary)
     given = None if arguments.random and not arguments.inputs else read_inputs(arguments, program)
     device = device_for(program, arguments.device)
@@ -35,14 +42,18 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"the {device.name} device computes no values to save", remedy="Drop -o, or use --device sim.")
     arrays = read_inputs(arguments, program, needs_values=device.has_values) if given is None else given
     buffers = [Buffer.from_host(array) for array in arrays]
-    results = Executable(program, device)(buffers, program.donated)
+    executable = Executable(program, device)
+    results = executable(buffers, program.donated)
     if not device.has_values:
         print(f"the real ttnn accepts every op of {arguments.binary}, on its mock {program.target}")
     elif arguments.output:
         named = {f"output_{index}": _savable(result.numpy()) for index, result in enumerate(results)}
-        with write_atomically(arguments.output) as stream:
+        with open_output(arguments.output, is_text=False) as stream:
             np.savez(stream, allow_pickle=False, **named)
     else:
         for index, result in enumerate(results):
             print(f"output_{index}: {result.spec}\n{np.array2string(_savable(result.numpy()), threshold=64)}")
+    if arguments.repeat:
+        is_piped = arguments.output and is_standard_output(arguments.output)
+        print(rate_text(executable, buffers, arguments.repeat), file=sys.stderr if is_piped else sys.stdout)
     return 0

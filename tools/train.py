@@ -3,10 +3,13 @@
 import argparse
 import dataclasses
 import os
+import sys
 from pathlib import Path
 
-from ttc.runtime.extras import needs_extra
+from ttc.frontends.extras import needs_extra
+from ttc.hardware.errors import InputError
 from ttc.tools.flags import add_option_flags, read_options
+from ttc.tools.outputs import is_standard_output, refuse_overwriting
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,10 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     with needs_extra("train"):
-        from ttc.frontends.training.config_file import read_config
+        from ttc.models.training.config_file import read_config
 
     output = [f"output={arguments.output}"] if arguments.output else []
     config, options = read_config(arguments.config, arguments.overrides + output), read_options(arguments)
+    if is_standard_output(config.output or ""):
+        raise InputError("a run writes a folder, which standard output cannot hold", remedy="Give -o a folder.")
 
     import jax
 
@@ -43,8 +48,12 @@ def run(arguments: argparse.Namespace) -> int:
     with needs_extra("train"):
         import matplotlib  # noqa: F401 (now, and not after hours of training)
 
-        from ttc.frontends.training.display import Display
-        from ttc.frontends.training.loop import Launch, train
+        from ttc.models.training.display import Display
+        from ttc.models.training.loop import Launch, train
+        from ttc.models.training.metrics import METRICS
+
+    metrics = Path(config.output or "runs", METRICS).expanduser()
+    refuse_overwriting(metrics, [arguments.config, config.data.path or ""])
 
     compiler_options = {f"tt_{name}": value for name, value in dataclasses.asdict(options).items() if name != "target"}
     launch = Launch(
@@ -54,5 +63,12 @@ def run(arguments: argparse.Namespace) -> int:
         allow_changes=arguments.allow_changes,
         dry_run=arguments.dry_run,
     )
+    _ignore_late_transfers()
     train(config, launch, Display())
     return 0
+
+
+def _ignore_late_transfers() -> None:
+    """Orbax closes its event loop when one array fails, and TensorStore then prints a traceback for each other one."""
+    earlier = sys.unraisablehook
+    sys.unraisablehook = lambda late: None if str(late.exc_value) == "Event loop is closed" else earlier(late)

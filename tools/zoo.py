@@ -11,13 +11,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ttc.frontends.extras import needs_extra
 from ttc.frontends.request import DTYPES
-from ttc.frontends.zoo.catalog import LISTS, expand
-from ttc.frontends.zoo.history import History
-from ttc.frontends.zoo.processes import run_job
-from ttc.frontends.zoo.results import Job, Setup
-from ttc.runtime.extras import needs_extra
+from ttc.models.zoo.catalog import LISTS, expand
+from ttc.models.zoo.history import History
+from ttc.models.zoo.processes import run_job
+from ttc.models.zoo.results import Job, Setup
 from ttc.tools.flags import add_option_flags, dimension, read_options
+from ttc.tools.outputs import refuse_overwriting
 
 
 def _within(kind: type, low: float, high: float = math.inf) -> Callable[[str], Any]:
@@ -55,8 +56,9 @@ def run(arguments: argparse.Namespace) -> int:
         print("\n".join(models))
         return 0
     with needs_extra("zoo"):
-        from ttc.frontends.zoo.display import Ticker, print_table
+        from ttc.models.zoo.display import Ticker, print_table
 
+    refuse_overwriting(arguments.history, models)
     setup = Setup(arguments.dtype, arguments.length, dict(arguments.dim), dataclasses.asdict(options))
     history, ticker, rows, lines = History(arguments.history), Ticker(len(models)), [], []
     try:

@@ -18,12 +18,20 @@ from ttc.compiler.accuracy.report import Finding
 from ttc.compiler.accuracy.search import LARGE_SHARE, Search, Suspect, leaps, share_of
 from ttc.compiler.accuracy.tape import Node, between
 from ttc.compiler.options import Options
-from ttc.runtime import dtypes
-from ttc.runtime.devices.sim.matrix_unit import LEFT_BITS, RIGHT_BITS
-from ttc.runtime.hardware import formats
+from ttc.dialects import ttir
+from ttc.hardware import dtypes, formats
+from ttc.hardware.values.matrix_unit import LEFT_BITS, RIGHT_BITS
 
-_PRODUCTS = ("ttir.matmul", "ttir.linear", "ttir.conv2d", "ttir.scaled_dot_product_attention")
-_SUMS = ("ttir.add", "ttir.subtract", "ttir.sum", "ttir.mean", "ttir.cumsum", "ttir.layer_norm", *_PRODUCTS)
+_PRODUCTS = (ttir.Matmul.name, ttir.Linear.name, ttir.Conv2d.name, ttir.Attention.name)
+_SUMS = (
+    ttir.Add.name,
+    ttir.Subtract.name,
+    ttir.Sum.name,
+    ttir.Mean.name,
+    ttir.Cumsum.name,
+    ttir.LayerNorm.name,
+    *_PRODUCTS,
+)
 _BLOCK_FLOAT_OPTIONS = ("enable_bfp8_conversion", "experimental_enable_weight_bfp8_conversion")
 _EXPLAINED = 0.8  # a guess at an op's rounding is right if it leaves less than this part of the op's error
 _MANY_ROUNDINGS = 16  # a sum or a function rounds many times, and may be this much worse than one rounding
@@ -185,7 +193,7 @@ def _about_rounding(node: Node, error: float) -> tuple[str, str]:
         return "it drops bits of each value", "Keep more bits, or leave it out."
     dtype = node.value.spec.dtype
     info, is_widest = ml_dtypes.finfo(dtypes.numpy_dtype(dtype)), dtype in ("float32", "complex64")
-    if error > float(info.eps) and node.name != "ttir.custom_call":
+    if error > float(info.eps) and node.name != ttir.CustomCall.name:
         cause = f"its values leave the range of {dtype}, {float(info.tiny):.3g} to {float(info.max):.3g}"
         if is_widest or dtype == "bfloat16":
             return cause, "Scale the values into range first; before exp, subtract the maximum."
@@ -193,7 +201,7 @@ def _about_rounding(node: Node, error: float) -> tuple[str, str]:
     cause = f"it rounds to {dtype}, which has {info.nmant + 1} significant bits"
     if is_widest:
         return cause, "Rearrange the formula so that nothing large cancels, or use float64, which runs on the host."
-    if node.name == "ttir.typecast":
+    if node.name == ttir.Typecast.name:
         return cause, "Drop the cast, or cast to a wider type."
     return cause, "Cast its operands to float32, and keep that type for as long as the values need it."
 

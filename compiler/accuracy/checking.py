@@ -16,11 +16,12 @@ from ttc.compiler.accuracy.search import LARGE_SHARE, Search, Suspect, own_error
 from ttc.compiler.accuracy.tape import Tape
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
-from ttc.runtime import dtypes
+from ttc.hardware import dtypes
+from ttc.hardware.errors import InputError, TtcError
+from ttc.hardware.mesh import ONE_CHIP, Sharding
+from ttc.hardware.tensors import TensorSpec
 from ttc.runtime.devices.device import Device
-from ttc.runtime.errors import InputError, TtcError
-from ttc.runtime.hardware.mesh import ONE_CHIP, Sharding
-from ttc.runtime.hardware.tensors import TensorSpec
+from ttc.runtime.devices.shadow import Shadow
 
 DEFAULT_PCC = 0.99
 NOTABLE_ERROR = 0.015  # several times what a rounding to bfloat16, or a product of float32, loses
@@ -37,8 +38,10 @@ def check_program(
         raise InputError(f"a PCC lies between -1 and 1, so {threshold} is no threshold", remedy="Try 0.99.")
     if not device.has_values:
         raise InputError(f"the {device.name} device computes no values to check", remedy="Use the sim device.")
-    check = _Check(paired, inputs, device, output_names)
-    return CheckReport(check.outputs, check.findings(threshold), threshold)
+    shadow = None if device.name == "sim" else Shadow(device)
+    check = _Check(paired, inputs, shadow.as_device() if shadow else device, output_names)
+    compared, parting = (shadow.calls, shadow.parting) if shadow else (0, None)  # before the search runs more
+    return CheckReport(check.outputs, check.findings(threshold), threshold, compared, parting)
 
 
 class _Check:
@@ -71,7 +74,7 @@ class _Check:
 
     def findings(self, threshold: float) -> tuple[Finding, ...]:
         """Of a program that passes, only what stands out."""
-        failing = [index for index, output in enumerate(self.outputs) if output.score < threshold]
+        failing = [index for index, output in enumerate(self.outputs) if not output.reaches(threshold)]
         inexact = [i for i, output in enumerate(self.outputs) if output.error and output.measure == metrics.PCC]
         focus = failing or sorted(inexact, key=lambda index: self.outputs[index].error)[-1:]
         if not focus:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ttc.runtime.hardware.mesh import Mesh
-from ttc.runtime.program import Operation
+from ttc.hardware.mesh import Mesh
+from ttc.hardware.program import Operation
 
 Parts = Sequence[np.ndarray]  # one for each chip
 

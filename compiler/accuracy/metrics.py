@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ttc.runtime import dtypes
-from ttc.runtime.hardware.tensors import TensorSpec
+from ttc.hardware import dtypes
+from ttc.hardware.tensors import TensorSpec
 
 PCC, EQUAL, CLOSENESS = "PCC", "share equal", "1 - error"
 _FLAT = 1e-6  # values that vary by less than this part of their size are one constant to a float32
 _FLOAT64_NOISE = 1e-12
+_MARGIN = 2
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,14 @@ class OutputCheck:
     max_error: float
     remark: str = ""
 
+    def reaches(self, threshold: float) -> bool:
+        return self.score >= threshold and (self.measure != PCC or self.error <= largest_error(threshold))
+
+
+def largest_error(pcc: float) -> float:
+    """Twice the error of noise that gives this PCC. More is a wrong scale or offset, to which a PCC is blind."""
+    return _MARGIN * math.sqrt(max(2 - 2 * pcc, 0))
+
 
 def relative_error(got: np.ndarray, wanted: np.ndarray) -> float:
     """Infinite where only one has a NaN or an infinity. For integers, the root of the share that differs."""
@@ -35,10 +44,10 @@ def relative_error(got: np.ndarray, wanted: np.ndarray) -> float:
 
 
 def shortfall(got: np.ndarray, wanted: np.ndarray) -> float:
-    """The part of the error that lowers the score: to a PCC, a wrong scale or offset is none."""
+    """The part of the error that makes an output fail."""
     output = compare("", got, wanted)
     if output.measure == PCC and math.isfinite(output.error):
-        return math.sqrt(max(2 - 2 * output.score, 0))
+        return max(largest_error(output.score), output.error) / _MARGIN
     return relative_error(got, wanted)
 
 

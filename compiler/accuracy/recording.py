@@ -17,14 +17,15 @@ from ttc.compiler.pipeline import LEGALIZE, compile_source, pass_context
 from ttc.compiler.program_writer import write_program
 from ttc.dialects.context import parse
 from ttc.dialects.kit import Block, Module, Tensor
+from ttc.hardware.errors import CompileError
+from ttc.hardware.ops import DeviceOp
+from ttc.hardware.program import LoadCached, Program, Region
 from ttc.passes.context import PassContext
 from ttc.passes.legalize import legalize_module
 from ttc.passes.legalize.entry import is_ttir
 from ttc.runtime.buffer import Buffer
 from ttc.runtime.devices.device import Device, Handle, Kernel
-from ttc.runtime.errors import CompileError
 from ttc.runtime.executor import Executable
-from ttc.runtime.program import Operation, Program, Region
 
 MAX_RECORDED_BYTES = 2 << 30  # what comes later is not kept, and counts as one large fused op
 
@@ -69,7 +70,7 @@ def unpartitioned(compilation: Compilation) -> Region | None:
 
 def _numbered(block: Block, region: Region) -> Iterator[tuple[Tensor, int]]:
     for op, record in zip(block.body, region.operations, strict=True):
-        if op.name != "ttcore.load_cached":
+        if not isinstance(op, LoadCached):
             yield from zip(op.results, (value.id for value in record.results))
             for nested, nested_region in zip(op.blocks, record.regions):
                 yield from _numbered(nested, nested_region)
@@ -106,7 +107,7 @@ class Recorder:
     def as_device(self) -> Device:
         return cast(Device, self)
 
-    def bind(self, op: Operation) -> Kernel:
+    def bind(self, op: DeviceOp) -> Kernel:
         kernel = self._device.bind(op)
 
         def recorded(*handles: Handle) -> Sequence[Handle]:

@@ -5,22 +5,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ttc.compiler.accuracy import collectives, layers
-from ttc.runtime import dtypes, host
-from ttc.runtime.devices.sim import generic
-from ttc.runtime.devices.sim.contents import Contents
-from ttc.runtime.hardware.mesh import Mesh
+from ttc.compiler.accuracy import collectives
+from ttc.dialects import ttir
+from ttc.dialects.kit.graph import DECLARED
+from ttc.hardware import dtypes
+from ttc.hardware.mesh import Mesh
+from ttc.hardware.ops.generic import GenericOp
+from ttc.hardware.program import Operation, Value
+from ttc.hardware.values.contents import Contents
+from ttc.runtime import host
 from ttc.runtime.host import lapack, numerical
-from ttc.runtime.program import Operation, Value
 
 # TTIR spells stablehlo.reduce_precision with integers. The tape gives this name to the `where` that ends it.
 REDUCE_PRECISION = "ttir.reduce_precision"
-_KERNEL_CALL = "ttir.kernel_call"
+# An op that the host never runs says in NumPy what it means, from its operands and attributes by name. The result may
+# have any shape with the right elements in order.
+_OWN = {name: kind.reference for name, kind in DECLARED.items() if hasattr(kind, "reference")}
 _IN_ANY_PRECISION = lapack.CUSTOM_CALLS | numerical.CUSTOM_CALLS
 
 
 def has_reference(name: str) -> bool:
-    return host.runs(name) or name in (*layers.KERNELS, *collectives.NAMES, _KERNEL_CALL, "ttir.custom_call")
+    return host.runs(name) or name in (*_OWN, *collectives.NAMES, ttir.KernelCall.name, ttir.CustomCall.name)
 
 
 def wide_type(dtype: str) -> str:
@@ -53,16 +58,14 @@ def _wide(array: np.ndarray) -> np.ndarray:
 
 
 def _on_one_chip(op: Operation, inputs: Sequence[np.ndarray], rounds: bool) -> Sequence[np.ndarray]:
-    if op.name in layers.KERNELS:
-        results = layers.KERNELS[op.name](**dict(zip(op.operands, map(_wide, inputs))), **op.attributes)
+    if op.name in _OWN:
+        results = _OWN[op.name](**dict(zip(op.operands, map(_wide, inputs))), **op.attributes)
         return results if isinstance(results, list) else [results]
-    if op.name == _KERNEL_CALL:
+    if op.name == ttir.KernelCall.name:
         return _run_kernel(op, inputs)
     host.check(op)
-    is_routine = op.name == "ttir.custom_call"
-    if op.name == "ttir.bitcast_convert" or (
-        is_routine and (rounds or op.attributes["target"] not in _IN_ANY_PRECISION)
-    ):
+    is_routine = op.name == ttir.CustomCall.name
+    if op.name == ttir.Bitcast.name or (is_routine and (rounds or op.attributes["target"] not in _IN_ANY_PRECISION)):
         return host.run(op, [as_type(x, value.spec.dtype) for x, value in zip(inputs, op.inputs)])
     results = tuple(Value(value.id, value.spec._replace(dtype=wide_type(value.spec.dtype))) for value in op.results)
     return host.run(dataclasses.replace(op, results=results), list(map(_wide, inputs)))
@@ -70,10 +73,10 @@ def _on_one_chip(op: Operation, inputs: Sequence[np.ndarray], rounds: bool) -> S
 
 def _run_kernel(op: Operation, inputs: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
     """A user's kernel has no definition but its own code."""
-    call = dataclasses.replace(op, attributes={"kernel": op.attributes["kernel"].kernel.encoded})
+    call = GenericOp((), op.attributes["kernel"].kernel.encoded)
     given = [
         Contents(as_type(x, value.spec.dtype).astype(dtypes.carrier(value.spec.dtype)))
         for x, value in zip(inputs, op.inputs)
     ]
-    results = generic.KERNELS["ttnn.generic_op"](call)(inputs=given)
+    results = call.compute(given)
     return [result.array for result in (results if isinstance(results, tuple) else [results])]

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from ttc.compiler.accuracy.metrics import OutputCheck
 from ttc.compiler.accuracy.search import LARGE_SHARE
-from ttc.runtime.wording import table_lines
+from ttc.hardware.wording import table_lines
+from ttc.runtime.devices.shadow import Parting
 
 
 @dataclass(frozen=True)
@@ -41,25 +42,30 @@ class CheckReport:
     outputs: tuple[OutputCheck, ...]
     findings: tuple[Finding, ...]
     threshold: float
+    compared_calls: int = 0  # with the simulator's, on any other device
+    parting: Parting | None = None
 
     @property
     def passed(self) -> bool:
-        return all(output.score >= self.threshold for output in self.outputs)
+        return all(output.reaches(self.threshold) for output in self.outputs)
 
     def __bool__(self) -> bool:
         return self.passed
 
     def __str__(self) -> str:
         rows = [("output", "type", "score", "error", "max error", ""), *map(self._row, self.outputs)]
-        failed = sum(output.score < self.threshold for output in self.outputs)
+        failed = sum(not output.reaches(self.threshold) for output in self.outputs)
         verdict = (
             f"FAILED: {failed} of {len(self.outputs)} outputs are under" if failed else "passed: every output reaches"
         )
-        return "\n\n".join(["\n".join(table_lines(rows)), *map(str, self.findings), f"{verdict} {self.threshold}"])
+        agreement = f"the device agrees with the simulator in all {self.compared_calls} calls"
+        parts = [*([self.parting or agreement] if self.compared_calls else []), *self.findings]
+        return "\n\n".join(["\n".join(table_lines(rows)), *map(str, parts), f"{verdict} {self.threshold}"])
 
     __repr__ = __str__  # for pytest's message and for notebooks
 
     def _row(self, output: OutputCheck) -> tuple[str, ...]:
-        remarks = "; ".join(filter(None, ["FAILS" * (output.score < self.threshold), output.remark]))
+        verdict = "FAILS" if output.score < self.threshold else "FAILS by its scale or offset"
+        remarks = "; ".join(filter(None, [verdict * (not output.reaches(self.threshold)), output.remark]))
         score = f"{output.measure} {output.score:.6f}"
         return output.name, output.type, score, f"{output.error:.1e}", f"{output.max_error:.1e}", remarks

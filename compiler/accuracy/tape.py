@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,9 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ttc.compiler.accuracy.reference import REDUCE_PRECISION, compute, has_reference
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.mesh import Mesh
-from ttc.runtime.program import Operation, Region, Value
+from ttc.dialects import ttir
+from ttc.hardware.errors import CompileError
+from ttc.hardware.mesh import Mesh
+from ttc.hardware.program import Barrier, HostOp, Operation, Region, Value
+from ttc.hardware.walker import Walker
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +38,9 @@ class Node:
 Values = Mapping[Node, np.ndarray]  # each array has a first dimension for the chips
 
 
-class Tape:
+class Tape(Walker[Node]):
+    has_values = True
+
     def __init__(
         self,
         region: Region,
@@ -46,49 +49,34 @@ class Tape:
         dictate: Callable[[Node], np.ndarray | None] = lambda node: None,
     ) -> None:
         """Loops and branches go as the reference decides, unless `dictate` gives the value that they depend on."""
+        super().__init__()
         self.mesh, self._dictate = mesh, dictate
         self.nodes = [Node(order, value) for order, value in enumerate(region.arguments)]
         self.inputs: Values = dict(zip(self.nodes, inputs))
         self.executions: Counter[int] = Counter()  # by value id
         self.decisions: list[tuple[Operation, int]] = []
-        self._decided, self._scope = dict(self.inputs), dict[int, Node]()
-        self.outputs = self._unroll(region, list(self.nodes))
+        self._decided = dict(self.inputs)
+        self.outputs = self.run(region, list(self.nodes))
         del self._decided
 
-    def _unroll(self, region: Region, arguments: Sequence[Node]) -> list[Node]:
-        scope = self._scope
-        scope.update(zip((value.id for value in region.arguments), arguments))
-        for op in region.operations:
-            results = inputs = [scope[value.id] for value in op.inputs]
-            if op.name == "ttcore.while":
-                condition, body = op.regions
-                trips, limit = 0, op.attributes.get("trip_count")
-                while self._decide(op, self._unroll(condition, results)[0]) if limit is None else trips < limit:
-                    results, trips = self._unroll(body, results), trips + 1
-            elif op.name == "ttcore.case":
-                index = self._decide(op, inputs[0])
-                results = self._unroll(op.regions[index if 0 <= index < len(op.regions) else -1], ())
-            elif op.name != "ttcore.optimization_barrier":
-                results = self._add(op, tuple(inputs))
-            scope.update(zip((value.id for value in op.results), results))
-        return [scope[value.id] for value in region.results]
-
-    def _add(self, op: Operation, inputs: tuple[Node, ...]) -> list[Node]:
+    def step(self, op: Operation, inputs: list[Node]) -> list[Node]:
+        if isinstance(op, Barrier):
+            return inputs
         if not has_reference(op.name):
             raise CompileError(
                 f"there is no reference for '{op.name}'", location=op.location, remedy="Check the model's StableHLO."
             )
-        if op.name == "ttir.where" and _ends_reduce_precision(*inputs):
-            op = dataclasses.replace(op, name=REDUCE_PRECISION)
+        if op.name == ttir.Where.name and _ends_reduce_precision(*inputs):
+            op = HostOp(REDUCE_PRECISION, op.operands, {}, results=op.results, location=op.location)
         first = len(self.nodes)
         for value in op.results:
             # An empty result needs nothing. It may be the token of a callback, which is then not run again.
-            needed = inputs if value.spec.size else ()
+            needed = tuple(inputs) if value.spec.size else ()
             self.nodes.append(Node(len(self.nodes), value, self.executions[value.id], op, needed))
             self.executions[value.id] += 1
         return self.nodes[first:]
 
-    def _decide(self, op: Operation, node: Node) -> int:
+    def decide(self, op: Operation, value: Value, node: Node) -> int:
         array = self._dictate(node)
         if array is None:
             self._decided.update(self.walk([node], self._decided))
@@ -133,5 +121,5 @@ def between(known: Container[Node], targets: Sequence[Node]) -> list[Node]:
 
 def _ends_reduce_precision(condition: Node, kept: Node, rounded: Node) -> bool:
     """where(x != x, x, bitcast(bits)), all made from one op of the source."""
-    is_nan = condition.name == "ttir.ne" and condition.inputs == (kept, kept)
-    return is_nan and rounded.name == "ttir.bitcast_convert" and rounded.location == condition.location
+    is_nan = condition.name == ttir.NotEqual.name and condition.inputs == (kept, kept)
+    return is_nan and rounded.name == ttir.Bitcast.name and rounded.location == condition.location

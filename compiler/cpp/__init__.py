@@ -4,9 +4,10 @@ import functools
 
 from ttc.compiler.cpp.compute import ComputeWriter
 from ttc.compiler.cpp.dataflow import DataflowWriter
-from ttc.runtime.kernels.ir import Kernel, decode
-from ttc.runtime.kernels.ops import THREADS
-from ttc.runtime.program import Program
+from ttc.hardware.kernels.ir import Kernel
+from ttc.hardware.kernels.ops import THREADS
+from ttc.hardware.ops.generic import GenericOp
+from ttc.hardware.program import Program
 
 __all__ = ["kernel_sources", "write_cpp"]
 
@@ -19,10 +20,6 @@ def kernel_sources(kernel: Kernel) -> tuple[str, ...]:
 
 def write_cpp(program: Program) -> str:
     """`--emit cpp`: the files of each distinct kernel, one after another."""
-    kernels = {
-        decode(op.attributes["kernel"]).symbol: op.attributes["sources"]
-        for op in program.main.walk()
-        if op.name == "ttnn.generic_op"
-    }
+    kernels = {op.decoded.symbol: op.sources_ or () for op in program.main.walk() if isinstance(op, GenericOp)}
     files = [f"// ==== {name}/{thread}.cpp\n{text}" for name in kernels for thread, text in zip(THREADS, kernels[name])]
     return "\n".join(files) or "// This program has no kernels of its own.\n"

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from ttc.compiler.cpp.lanes import PRELUDE, VECTOR_OPS, Chain
 from ttc.compiler.cpp.thread import ThreadWriter
-from ttc.runtime.hardware.targets import FACE
-from ttc.runtime.kernels.ir import DST_REGISTERS, Instruction, walk
-from ttc.runtime.kernels.ops import LOOP, SIGNATURES
+from ttc.hardware.arithmetic import FUNCTIONS, KERNEL_API, UNARY, Tile
+from ttc.hardware.kernels.ir import DST_REGISTERS, Instruction, walk
+from ttc.hardware.kernels.ops import LOOP, SIGNATURES
+from ttc.hardware.targets import FACE
 
 
 class _Function(NamedTuple):
@@ -17,18 +18,14 @@ class _Function(NamedTuple):
     statements: str
 
 
-def _unary(name: str, header: str, choice: str = "") -> _Function:
-    return _Function(header, f"{name}_tile_init{choice}(); {name}_tile{choice}(a);")
-
-
 def _typecast(source: str, result: str) -> _Function:
     formats = f"<uint32_t(DataFormat::{source}), uint32_t(DataFormat::{result})>"
-    return _unary("typecast", "eltwise_unary/typecast", formats)
+    return _library(Tile("typecast_tile", "eltwise_unary/typecast", formats), "a")
 
 
 def _reduce(kind: str) -> _Function:
     form = f"PoolType::{kind}, DataFormat::Float32"
-    return _Function(_API, f"sfpu_reduce_init<{form}>(); sfpu_reduce<{form}, ReduceDim::REDUCE_ROW>(a);")
+    return _Function(KERNEL_API, f"sfpu_reduce_init<{form}>(); sfpu_reduce<{form}, ReduceDim::REDUCE_ROW>(a);")
 
 
 def _root(name: str, is_reciprocal: str, of_zero: str) -> _Function:
@@ -47,27 +44,30 @@ def _root(name: str, is_reciprocal: str, of_zero: str) -> _Function:
     )
 
 
-_API = "compute_kernel_api"
+def _library(tile: Tile, operands: str) -> _Function:
+    return _Function(tile.header, f"{tile.name}_init{tile.template}(); {tile.name}{tile.template}({operands});")
+
+
+# The library multiplies the other columns by zero, which makes a NaN of an infinity. So they are cleared first.
+_ADD_FIRST_COLUMN = """fill_tile_init();
+#ifdef TRISC_MATH
+  each_vector(b, [](uint32_t) __attribute__((always_inline)) {
+    dst_reg[0] = choose(as<vUInt>(vInt(vConstTileId)) & 14, vUInt(0u), vUInt(dst_reg[0]));
+  });
+#endif
+  sfpu_add_bcast_col_init(); sfpu_add_bcast_col(a, b);"""
 _FUNCTIONS = {
-    **{f"{name}_tile": _unary(name, _API) for name in ("log", "tanh", "sigmoid", "silu", "expm1")},
-    **{f"{name}_tile": _unary(name, f"eltwise_unary/{name}") for name in ("exp", "log1p", "recip")},
-    **{f"{name}_tile": _unary(name, "eltwise_unary/trigonometry") for name in ("sin", "cos")},
+    **{
+        tile.name: _library(tile, "a" if name in UNARY else "a, b, c")
+        for name, function in FUNCTIONS.items()
+        if (tile := function.on_floats) and tile.header
+    },
     **{
         f"{name}_tile": _Function("eltwise_unary/rounding", f"rounding_op_tile_init(); {name}_tile(a);")
         for name in ("floor", "ceil")
     },
-    **{
-        f"{name}_binary_tile": _Function(
-            "eltwise_binary_sfpu", f"{name}_binary_tile_init(); {name}_binary_tile(a, b, c);"
-        )
-        for name in ("div", "power")
-    },
     "sqrt_tile": _root("sqrt", "false", "x"),
     "rsqrt_tile": _root("rsqrt", "true", "x | vUInt(0x7f800000u)"),
-    "erf_tile": _unary("erf", "eltwise_unary/erf_erfc", "<false>"),
-    "erfc_tile": _unary("erfc", "eltwise_unary/erf_erfc"),
-    "gelu_tile": _unary("gelu", "eltwise_unary/gelu", "<false>"),
-    "gelu_tanh_tile": _unary("gelu_tanh", "eltwise_unary/gelu"),
     "typecast_to_int32_tile": _typecast("Float32", "Int32"),
     "typecast_to_fp32_tile": _typecast("Int32", "Float32"),
     "mul_int_tile": _Function(
@@ -75,7 +75,7 @@ _FUNCTIONS = {
     ),
     "sfpu_reduce_row_sum": _reduce("SUM"),
     "sfpu_reduce_row_max": _reduce("MAX"),
-    "sfpu_add_bcast_col": _Function("sfpu_binary_bcast", "sfpu_add_bcast_col_init(); sfpu_add_bcast_col(a, b);"),
+    "sfpu_add_bcast_col": _Function("sfpu_binary_bcast", _ADD_FIRST_COLUMN),
 }
 _HEADERS = (
     "compute_kernel_hw_startup tile_move_copy reconfig_data_format eltwise_unary/eltwise_unary eltwise_unary/fill"
@@ -104,6 +104,10 @@ def _live_registers(body: Sequence[Instruction]) -> list[frozenset[int]]:
 
 
 class ComputeWriter(ThreadWriter):
+    def text(self) -> str:
+        """Without this name, the library's erf and gelu are only as exact as a bfloat16."""
+        return f"#define INP_FLOAT32 1\n{super().text()}"
+
     def begin(self) -> None:
         self.includes.update(dict.fromkeys(f"compute/{name}" for name in _HEADERS.split()))
         self.definitions[PRELUDE] = None

@@ -1,8 +1,8 @@
 """The reader and the writer. Both get every tensor's layout at compile time, and its address at run time."""
 
 from ttc.compiler.cpp.thread import ThreadWriter
-from ttc.runtime.hardware.tensors import TILE_BYTES
-from ttc.runtime.kernels.ir import Instruction, walk
+from ttc.hardware.kernels.ir import Instruction, walk
+from ttc.hardware.tensors import TILE_BYTES
 
 # A tile is four faces of 16 x 16. Each function takes the 32-bit words in one row of a face.
 _SPREADS = {

@@ -3,8 +3,9 @@
 from collections.abc import Collection
 
 from ttc.compiler.cpp.thread import mapped, word
-from ttc.runtime.hardware.costs.constants import VECTOR_ROWS_PER_TILE
-from ttc.runtime.kernels.ir import Instruction, corner_map
+from ttc.hardware.costs.constants import VECTOR_ROWS_PER_TILE
+from ttc.hardware.kernels.ir import Instruction, corner_map
+from ttc.hardware.kernels.tile_math import FROM_BITS, TO_BITS
 
 # The vector unit's own comparisons subtract, so they overflow on integers and ignore NaN. These work on the bits.
 PRELUDE = """#ifdef TRISC_MATH
@@ -77,6 +78,8 @@ using namespace lanes;
 # These need at most two registers beside their operands.
 _LIGHT = {
     "copy_dest_values": "{0}",
+    FROM_BITS: "{0} << 16",
+    TO_BITS: "{0}",
     "abs_tile": "({0} << 1) >> 1",
     "negative_tile": "{0} ^ vUInt(0x80000000u)",
     "add_binary_tile": "bits(real({0}) + real({1}))",
@@ -142,6 +145,8 @@ class Chain:
         self._held[target] = variable
         if name == "mul_binary_tile":  # or the compiler would merge it with an addition, and round only once
             self._store(target)
+        elif name == TO_BITS:  # where the packer finds a 16-bit integer
+            self._store(target, ".mode<sfpi::DataLayout::HI16>()")
 
     def _expression(self, instruction: Instruction) -> str:
         name, operands = instruction.name, instruction.operands
@@ -158,8 +163,8 @@ class Chain:
             return f"vUInt({word(self._numbers[register])})"
         return self._held.get(register, f"vUInt(dst_reg[{register * VECTOR_ROWS_PER_TILE}])")
 
-    def _store(self, register: int) -> None:
-        self.lines.append(f"dst_reg[{register * VECTOR_ROWS_PER_TILE}] = {self._value(register)};")
+    def _store(self, register: int, mode: str = "") -> None:
+        self.lines.append(f"dst_reg[{register * VECTOR_ROWS_PER_TILE}]{mode} = {self._value(register)};")
         self._held.pop(register, None)
 
     def finish(self, live: Collection[int]) -> list[str]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ttc.runtime.kernels.ir import Instruction, Kernel, TileMap, source_map, tile_counts
-from ttc.runtime.kernels.ops import LOOP
+from ttc.hardware.kernels.ir import Instruction, Kernel, TileMap, source_map, tile_counts
+from ttc.hardware.kernels.ops import LOOP
 
 _INTEGERS = {
     "arith.addi": "{0} + {1}",

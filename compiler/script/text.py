@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ttc.hardware.wording import printable
+
 WIDTH = 120
 INDENT = "    "
 
@@ -33,7 +35,7 @@ def literal(value: Any) -> str:
 
 
 def comment(text: str) -> str:
-    return "# " + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return f"# {printable(text)}"
 
 
 def source_comment(location: str) -> str:

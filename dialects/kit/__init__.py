@@ -2,10 +2,9 @@
 
 from ttc.dialects.kit.attributes import I32, I32_LIST, I64_ARRAY, SI32, Literal
 from ttc.dialects.kit.fields import attr, from_result, regions
-from ttc.dialects.kit.graph import Block, Op, TensorOp
+from ttc.dialects.kit.graph import Argument, Block, Op, Result, Tensor, TensorOp
 from ttc.dialects.kit.module import Function, Module, Return
 from ttc.dialects.kit.rewrite import Pattern, remove_dead, rewrite, sort_by_use
-from ttc.dialects.kit.tensors import Argument, Result, Tensor
 
 __all__ = [
     "I32",

@@ -13,10 +13,13 @@ from typing import Any
 import numpy as np
 from jaxlib.mlir import ir
 
+from ttc.dialects.kit import bytecode
 from ttc.dialects.kit.types import parse_type, type_text
-from ttc.runtime import dtypes
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.tensors import TensorSpec
+from ttc.hardware import dtypes
+from ttc.hardware.errors import CompileError
+from ttc.hardware.tensors import TensorSpec
+
+MAX_SPELLED = 1024  # bytes of a constant that may pass through text
 
 Spelling = Callable[[Any], str]
 
@@ -89,11 +92,15 @@ class Literal:
     def attach(self, op: Any, name: str) -> Any:
         """The op with this literal as a property; the op may be a new one."""
         dtype, text = self.spec.dtype, type_text(self.spec)
-        if dtypes.is_complex(dtype):  # the bindings cannot hold such an attribute, only an op that has one
+        if not dtypes.is_complex(dtype):
+            raw = np.ascontiguousarray(self.array if dtype == "bool" else self._bytes.view(f"u{self.array.itemsize}"))
+            op.attributes[name] = ir.DenseElementsAttr.get(raw.data, type=ir.Type.parse(text))
+        elif self._bytes.size > MAX_SPELLED:  # the bindings cannot hold a dense attribute of this type
+            resource = ir.DenseResourceElementsAttr.get_from_buffer(self._bytes.data, name, ir.Type.parse(text), 8)
+            op.attributes[name] = resource
+        else:
             source = f'"{op.name}"() <{{{name} = dense<"0x{self._bytes.tobytes().hex()}"> : {text}}}> : () -> {text}'
             return ir.Operation.parse(source).operation
-        raw = self.array if dtype == "bool" else self._bytes.view(f"u{self.array.itemsize}")
-        op.attributes[name] = ir.DenseElementsAttr.get(np.ascontiguousarray(raw).data, type=ir.Type.parse(text))
         return op
 
     @classmethod
@@ -101,17 +108,23 @@ class Literal:
         """The dense attribute `name` of an op whose one result has its type. A splat takes no memory."""
         spec = parse_type(str(op.result.type))
         dtype = dtypes.numpy_dtype(spec.dtype)
-        if spec.size == 0:
+        size = spec.size * dtype.itemsize
+        if size == 0:
             return cls(np.zeros(spec.shape, dtype))
-        if dtypes.is_complex(spec.dtype):
-            text = op.get_asm(use_local_scope=True, assume_verified=True)
-        else:
-            attribute = op.attributes[name]
-            if not isinstance(attribute, ir.DenseElementsAttr):
-                raise CompileError("this constant's values are not in the file", remedy="Write it as `dense<...>`.")
-            if not attribute.is_splat and dtypes.is_numpys_own(dtype):
-                return cls(np.array(attribute, dtype).reshape(spec.shape))
-            text = str(attribute)
+        attribute: Any = None if dtypes.is_complex(spec.dtype) else op.attributes[name]
+        is_dense = isinstance(attribute, ir.DenseElementsAttr)
+        if is_dense and not attribute.is_splat and dtypes.is_numpys_own(dtype):
+            return cls(np.array(attribute, dtype).reshape(spec.shape))
+        if not is_dense and (raw := bytecode.resource_bytes(op)) is not None:
+            if len(raw) != size:
+                raise CompileError(f"this constant's resource has {len(raw)} bytes, but {spec} takes {size}")
+            return cls(np.frombuffer(raw, dtype).reshape(spec.shape))
+        if size > MAX_SPELLED and not (is_dense and attribute.is_splat) and (raw := bytecode.dense_bytes(op, size)):
+            return cls(np.frombuffer(raw, dtype).reshape(spec.shape))
+        text = op.get_asm(use_local_scope=True, assume_verified=True) if attribute is None else str(attribute)
+        if "dense<" not in text:
+            remedy = "Write it as `dense<...>`, or keep the file's `dialect_resources`."
+            raise CompileError("this constant's values are not in the file", remedy=remedy)
         start = text.index("dense<") + len("dense<")
         values = _parse_elements(text[start : text.index(">", start)], dtype)
         return cls(np.broadcast_to(values[0], spec.shape) if values.size == 1 else values.reshape(spec.shape))

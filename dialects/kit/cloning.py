@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from ttc.dialects.kit.graph import Block, Op, located
-from ttc.dialects.kit.tensors import Tensor
+from ttc.dialects.kit.graph import Block, Op, Tensor, located
 
 
 def copy_ops(ops: Iterable[Op], copies: dict[Tensor, Tensor]) -> None:

@@ -1,5 +1,6 @@
 """The kinds of field that declare an op."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ class Field:
     kind: str  # "operand", "operands", "attribute", "result" (a part of the result's type) or "regions"
     default: Any = REQUIRED
     spelling: Spelling = spell
+    reading: Callable[[Any], Any] = lambda value: value  # from the plain value in a text
 
 
 def attr(spelling: Spelling, *, default: Any = REQUIRED) -> Any:

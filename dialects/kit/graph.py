@@ -1,4 +1,4 @@
-"""Ops and blocks.
+"""Values, ops and blocks.
 
 Each wraps its MLIR object and indexes it in Python (fields, users, order), since a read through the bindings costs
 microseconds and patterns make millions. Every change goes through this file, which keeps the two equal.
@@ -8,51 +8,110 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, dataclass_transform
 
 from jaxlib.mlir import ir
 
 from ttc.dialects.kit.attributes import Literal
 from ttc.dialects.kit.fields import REQUIRED, Field, attr, from_result, regions
 from ttc.dialects.kit.locations import describe
-from ttc.dialects.kit.tensors import Argument, Result, Tensor
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.tensors import TensorSpec
-from ttc.runtime.program import Operation, Value
-
-if TYPE_CHECKING:
-    from ttc.dialects.kit.module import Module
+from ttc.hardware.errors import CompileError
+from ttc.hardware.ops import operation
+from ttc.hardware.program import Operation, Value
+from ttc.hardware.tensors import Memory, Shape, TensorSpec
 
 DECLARED: dict[str, type[Op]] = {}
 
 
-@dataclass
+class Builder(Protocol):
+    """Makes the MLIR objects of one module."""
+
+    def type_of(self, spec: TensorSpec) -> Any: ...
+    def new_block(self, specs: Sequence[TensorSpec], location: Any) -> Block: ...
+    def build(self, op: Op, specs: tuple[TensorSpec, ...]) -> Any: ...
+
+
+class Tensor:
+    """An SSA value. The result of an op with one result *is* that op, so `match` sees through it."""
+
+    spec: TensorSpec
+    shape: Shape
+    dtype: str
+    rank: int
+    size: int
+    users: list[Op]  # one entry a use
+    producer: Op | None
+    successor: Tensor | None = None  # what last took its place, with the same elements; `ttc check` follows these
+    _value: Any
+
+    def _adopt(self, value: Any, spec: TensorSpec, producer: Op | None) -> None:
+        self._value, self.users, self.producer = value, [], producer
+        self.spec, self.shape, self.dtype = spec, spec.shape, spec.dtype
+        self.rank, self.size = len(spec.shape), math.prod(spec.shape)
+
+    @property
+    def owner(self) -> Block:
+        assert self.producer
+        return self.producer.block
+
+    def replace(self, new: Tensor) -> None:
+        """Make every user but `new` itself take `new`."""
+        self.successor = new
+        for user in dict.fromkeys(self.users):
+            if user is not new.producer:
+                user.swap_operand(self, new)
+
+    def place(self, memory: Memory) -> Self:
+        """Put a device tensor in another memory."""
+        self.spec = self.spec._replace(memory=memory)
+        self._value.set_type(self.owner.module.type_of(self.spec))
+        return self
+
+
+class Argument(Tensor):
+    def __init__(self, block: Block, index: int, value: Any, spec: TensorSpec) -> None:
+        self.block, self.index = block, index
+        self._adopt(value, spec, None)
+
+    @property
+    def owner(self) -> Block:
+        return self.block
+
+
+class Result(Tensor):
+    """One result of an op that may have several."""
+
+    __match_args__ = ("producer", "index")
+
+    def __init__(self, producer: Op, index: int, value: Any, spec: TensorSpec) -> None:
+        self.index = index
+        self._adopt(value, spec, producer)
+
+
 class _Cursor:
-    block: Block
-    before: Op | None
-    location: Any
+    """Where ops are built, inside its `with`."""
 
+    __slots__ = ("_token", "before", "block", "location")
 
-_cursor: contextvars.ContextVar[_Cursor] = contextvars.ContextVar("cursor")
-
-
-class _Position:
     def __init__(self, block: Block, before: Op | None, location: Any) -> None:
-        self._at = _Cursor(block, before, location)
+        self.block, self.before, self.location = block, before, location
 
     def __enter__(self) -> None:
-        self._token = _cursor.set(self._at)
+        self._token = _cursor.set(self)
 
     def __exit__(self, *exception: object) -> None:
         _cursor.reset(self._token)
 
 
-def located(location: Any) -> _Position:
+_cursor: contextvars.ContextVar[_Cursor] = contextvars.ContextVar("cursor")
+
+
+def located(location: Any) -> _Cursor:
     """Give the ops that are built inside this `with` another source location."""
     cursor = _cursor.get()
-    return _Position(cursor.block, cursor.before, location)
+    return _Cursor(cursor.block, cursor.before, location)
 
 
 @dataclass_transform(field_specifiers=(attr, from_result, regions), eq_default=False)
@@ -70,6 +129,7 @@ class Op(_Declared):
     name: ClassVar[str]
     fields: ClassVar[dict[str, Field]] = {}
     has_effects: ClassVar[bool] = False  # never merged with a twin, moved past another such op, or dropped as unused
+    within: ClassVar[str] = "func.func"  # the op at the top of the module that may hold it
     _operand_fields: ClassVar[tuple[str, ...]]
     _has_segments: ClassVar[bool]
 
@@ -88,21 +148,23 @@ class Op(_Declared):
 
     def __init__(self, *values: Any, **named: Any) -> None:
         cursor = _cursor.get()
-        self._set_fields(dict(zip(self.fields, values)) | named, cursor.location)
+        is_spelled = not (cursor.block.is_draft and self.has_effects)  # only MLIR and the search for twins read it
+        self._set_fields(dict(zip(self.fields, values)) | named, cursor.location, is_spelled)
         inferred = self.infer()
         specs = (inferred,) if isinstance(inferred, TensorSpec) else tuple(inferred)
         handle = cursor.block.module.build(self, specs)
         cursor.block.insert(handle, cursor.before)
         self._index(handle, specs, cursor.block, cursor.before)
 
-    def _set_fields(self, given: dict[str, Any], location: Any) -> None:
+    def _set_fields(self, given: dict[str, Any], location: Any, is_spelled: bool = True) -> None:
         self.location = location
         operands: list[Tensor] = []
         properties = []
         self.blocks: tuple[Block, ...] = ()
         for name, field in self.fields.items():
             value = given.get(name, field.default)
-            self.require(value is not REQUIRED, f"needs '{name}'")
+            if value is REQUIRED:
+                self.require(False, f"needs '{name}'")
             if isinstance(value, list):
                 value = tuple(value)
             setattr(self, name, value)
@@ -112,9 +174,9 @@ class Op(_Declared):
                 operands += value
             elif field.kind == "regions":
                 self.blocks = value
-            elif value is not None and field.kind != "result":
+            elif is_spelled and value is not None and field.kind != "result":
                 properties.append(f"{name} = {field.spelling(value)}")
-        if getattr(self, "_has_segments", False):
+        if is_spelled and getattr(self, "_has_segments", False):
             counts = (str(int(isinstance(getattr(self, name), Tensor))) for name in self._operand_fields)
             properties.append(f"operandSegmentSizes = array<i32: {', '.join(counts)}>")
         self.operands, self.properties = operands, ", ".join(properties)
@@ -146,8 +208,15 @@ class Op(_Declared):
         return describe(self.location)
 
     @property
+    def is_used(self) -> bool:
+        for result in self.results:  # noqa: SIM110 (a generator takes three times as long)
+            if result.users:
+                return True
+        return False
+
+    @property
     def is_pure(self) -> bool:
-        return not self.has_effects and all(op.is_pure for block in self.blocks for op in block.body)
+        return not self.has_effects and (not self.blocks or all(op.is_pure for x in self.blocks for op in x.body))
 
     def arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.fields}
@@ -184,12 +253,12 @@ class Op(_Declared):
             elif isinstance(value, tuple):
                 setattr(self, name, tuple(new if item is old else item for item in value))
 
-    def before(self, location: Any = None) -> _Position:
+    def before(self, location: Any = None) -> _Cursor:
         """`with op.before():` builds ops there, by default with this op's source location."""
-        return _Position(self.block, self, self.location if location is None else location)
+        return _Cursor(self.block, self, self.location if location is None else location)
 
-    def after(self) -> _Position:
-        return _Position(self.block, self.next, self.location)
+    def after(self) -> _Cursor:
+        return _Cursor(self.block, self.next, self.location)
 
     def move_before(self, other: Op) -> None:
         self._handle.move_before(other._handle)
@@ -197,8 +266,8 @@ class Op(_Declared):
         other.block._link(self, other)
 
     def erase(self) -> None:
-        assert not any(result.users for result in self.results), f"{self.name} is still in use"
-        for op in (self, *(nested for block in self.blocks for nested in block.walk())):
+        assert not self.is_used, f"{self.name} is still in use"
+        for op in [self, *(nested for block in self.blocks for nested in block.walk())] if self.blocks else [self]:
             op.erased = True
             for operand in op.operands:
                 operand.users.remove(op)
@@ -217,7 +286,7 @@ class Op(_Declared):
                 operands[name] = [Value(number(item), item.spec) for item in value]
             elif value is not None and field.kind in ("attribute", "operand"):
                 attributes[name] = value.array if isinstance(value, Literal) else value
-        return Operation(self.name, operands, attributes, tuple(Value(number(r), r.spec) for r in self.results))
+        return operation(self.name, operands, attributes, tuple(Value(number(r), r.spec) for r in self.results))
 
     if TYPE_CHECKING:  # set by the block; as annotations they would count as fields
 
@@ -232,7 +301,9 @@ class TensorOp(Op, Tensor):
 class Block:
     """Ops in order; the last one gives the block's results."""
 
-    def __init__(self, module: Module, handle: Any, specs: Iterable[TensorSpec]) -> None:
+    is_draft = False
+
+    def __init__(self, module: Builder, handle: Any, specs: Iterable[TensorSpec]) -> None:
         self.module, self._handle = module, handle
         self.arguments = [
             Argument(self, i, value, spec) for i, (value, spec) in enumerate(zip(handle.arguments, specs))
@@ -250,8 +321,8 @@ class Block:
         with block.at_end(cursor.location):
             yield block
 
-    def at_end(self, location: Any) -> _Position:
-        return _Position(self, None, location)
+    def at_end(self, location: Any) -> _Cursor:
+        return _Cursor(self, None, location)
 
     def __iter__(self) -> Iterator[Op]:
         """Over a snapshot, less what is erased on the way, so the loop may edit the block."""

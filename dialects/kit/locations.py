@@ -1,5 +1,6 @@
 """From MLIR's nested locations to one line of the user's source."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,8 +10,10 @@ from jaxlib.mlir import ir
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 
 
-def describe(location: ir.Location) -> str:
+def describe(location: ir.Location | str) -> str:
     """`file:line:col` of the innermost frame outside any library, or "" where the location names no file."""
+    if isinstance(location, str):
+        return location
     first = ""
     for frame in _frames(location):
         # Line 0 is for what has no lines, such as a node of an ONNX model.
@@ -19,6 +22,14 @@ def describe(location: ir.Location) -> str:
             return text
         first = first or text
     return first
+
+
+def as_location(location: ir.Location | str) -> ir.Location:
+    """The inverse of `describe`."""
+    if not isinstance(location, str):
+        return location
+    found = re.fullmatch(r"(.*):(\d{1,9}):(\d{1,9})", location)
+    return ir.Location.file(found[1], int(found[2]), int(found[3])) if found else ir.Location.unknown()
 
 
 def _frames(location: Any) -> Iterator[Any]:

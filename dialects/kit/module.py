@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from jaxlib.mlir import ir
 
 from ttc.dialects.kit.attributes import Literal, decode, spell
-from ttc.dialects.kit.graph import DECLARED, Block, Op, Tensor
-from ttc.dialects.kit.locations import describe
+from ttc.dialects.kit.graph import DECLARED, Block, Builder, Op, Tensor
+from ttc.dialects.kit.locations import as_location, describe
 from ttc.dialects.kit.types import parse_type, type_text
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.tensors import TensorSpec
+from ttc.hardware.errors import CompileError, DeviceError, choices
+from ttc.hardware.tensors import TensorSpec
 
 
 class Return(Op, name="func.return"):
@@ -34,11 +35,12 @@ class Definition:
     def __init_subclass__(cls, name: str) -> None:
         cls.name, Definition.kinds[name] = name, cls
 
-    def text(self) -> str:
+    def build(self, module: Builder) -> Op:
+        """Its op, at the cursor."""
         raise NotImplementedError
 
     @classmethod
-    def read(cls, op: Any) -> Definition:
+    def read(cls, op: Op) -> Definition:
         raise NotImplementedError
 
 
@@ -88,6 +90,7 @@ class Module:
         self._types: dict[TensorSpec, Any] = {}
         self._templates: dict[tuple[Any, ...], tuple[Any, Any]] = {}
         self.definitions: dict[str, Definition] = {}  # those that are in the MLIR, which is only for printing
+        self._top = Block(self, handle.body, ())  # their ops
 
     def __str__(self) -> str:
         return self.text()
@@ -96,10 +99,17 @@ class Module:
         for function in self.functions:
             function.write_signature()
             for value in (value for op in function.block.walk() for value in op.arguments().values()):
-                if isinstance(value, Definition) and value.symbol not in self.definitions:
-                    self.definitions[value.symbol] = value
-                    self.handle.body.append(ir.Operation.parse(value.text()))
+                if isinstance(value, Definition) and self.definitions.get(value.symbol) != value:
+                    self._define(value)
         return str(self.handle.operation.get_asm(enable_debug_info=locations))
+
+    def _define(self, definition: Definition) -> None:
+        for op in self._top:
+            if op.arguments()["sym_name"] == definition.symbol:
+                op.erase()
+        self.definitions[definition.symbol] = definition
+        with self._top.at_end(""):
+            definition.build(self)
 
     def type_of(self, spec: TensorSpec) -> Any:
         if spec not in self._types:
@@ -131,6 +141,7 @@ class Module:
         return self.functions[-1]
 
     def new_block(self, specs: Sequence[TensorSpec], location: Any) -> Block:
+        location = as_location(location)
         # It owns the block until an op takes it. It lies in the module, so that after an error both are freed at once.
         holder = ir.Operation.create("ttcore.holder", regions=1, loc=location, ip=ir.InsertionPoint(self.handle.body))
         handle = ir.Block.create_at_start(holder.regions[0], [self.type_of(s) for s in specs], [location] * len(specs))
@@ -144,7 +155,7 @@ class Module:
         handle = self._templates[key][1].clone(ip=False).operation
         if isinstance(literal := getattr(op, "value", None), Literal):
             handle = literal.attach(handle, "value")
-        handle.location = op.location
+        handle.location = as_location(op.location)
         slots = handle.operands
         for index, operand in enumerate(op.operands):
             slots[index] = operand._value
@@ -160,16 +171,26 @@ class Module:
         """Index and verify a parsed module of our own dialects."""
         self = cls(handle)
         ops = [view.operation for view in handle.body.operations]
-        definitions = [Definition.kinds[op.name].read(op) for op in ops if op.name in Definition.kinds]
+        definitions = [self._adopt_definition(op) for op in ops if op.name in Definition.kinds]
         self.definitions = {definition.symbol: definition for definition in definitions}
         for function in (op for op in ops if op.name not in Definition.kinds):
             if function.operation.name != "func.func" or len(function.regions[0].blocks) != 1:
                 raise CompileError("expected a function of one block", location=describe(function.location))
             block = self._adopt_block(function.regions[0].blocks[0], {})
+            _require_within("func.func", [block])
             name = decode(function.attributes["sym_name"])
             described = *read_argument_attributes(function), read_parameters(function)
             self.functions.append(Function(name, block, function, *described))
         return self
+
+    def _adopt_definition(self, handle: Any) -> Definition:
+        try:
+            op = self._adopt_op(handle, self._top, {})
+            _require_within(op.name, op.blocks)
+            return Definition.kinds[op.name].read(op)
+        except CompileError as error:
+            error.location = error.location or describe(handle.location)
+            raise
 
     def _adopt_block(self, handle: Any, known: dict[Any, Tensor]) -> Block:
         location = handle.owner.location
@@ -195,6 +216,7 @@ class Module:
         op.require(all(value in known for value in handle.operands), "uses a value before its definition")
         op.require(all(len(region.blocks) == 1 for region in handle.regions), "needs one block in each region")
         given = _read_operands(op, handle, [known[value] for value in handle.operands])
+        _refuse_undeclared(op, handle, given)
         for name, field in op.fields.items():
             if field.kind == "regions":
                 given[name] = tuple(self._adopt_block(region.blocks[0], known) for region in handle.regions)
@@ -206,7 +228,10 @@ class Module:
                 given[name] = self.definitions.get(str(decode(handle.attributes[name])))
                 op.require(given[name], f"names a {name} that the module does not define")
             elif name not in given and name in handle.attributes:
-                given[name] = decode(handle.attributes[name])
+                try:
+                    given[name] = field.reading(decode(handle.attributes[name]))
+                except DeviceError as error:
+                    raise CompileError(f"'{op.name}' op has a bad {name}: {error.cause}", remedy=error.remedy) from None
         try:
             op._set_fields(given, handle.location)
             inferred = op.infer()
@@ -219,6 +244,28 @@ class Module:
             op.require(same, f"has result type {type_text(got)}, expected {type_text(want)}")
         op._index(handle, specs, block, None)
         return op
+
+
+def _refuse_undeclared(op: Op, handle: Any, operands: Collection[str]) -> None:
+    """The bindings list no properties of an unregistered op, so they are read from its text."""
+    copy = handle.clone(ip=False)  # to print an op in place would number all the values around it
+    text = copy.get_asm(skip_regions=True, use_local_scope=True, assume_verified=True, large_elements_limit=0)
+    copy.erase()
+    properties = re.search(r"\) <(\{.*\})>", text)
+    listed: Any = ir.Attribute.parse(properties[1] if properties else "{}")
+    declared = [
+        key for key, field in op.fields.items() if field.kind in ("attribute", "operand") and key not in operands
+    ]
+    for name in (*handle.attributes, *(listed[index].name for index in range(len(listed)))):
+        if name not in (*declared, "operandSegmentSizes"):
+            raise CompileError(
+                f"'{op.name}' op has no attribute '{name}'", remedy=choices(name, declared) if declared else ""
+            )
+
+
+def _require_within(holder: str, blocks: Sequence[Block]) -> None:
+    for op in (op for block in blocks for op in block.walk()):
+        op.require(op.within == holder, f"cannot be inside a '{holder}'")
 
 
 def _read_operands(op: Op, handle: Any, operands: list[Tensor]) -> dict[str, Any]:

@@ -7,8 +7,8 @@ import typing
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ttc.dialects.kit.graph import Block, Op, captures
-from ttc.dialects.kit.tensors import Tensor
+from ttc.dialects.kit.graph import Block, Op, Tensor, captures
+from ttc.hardware.program import LoadCached
 
 # Takes the op that its first parameter's annotation names, and returns what replaces the op's results, or None.
 # It builds new ops but erases nothing; what it built in vain is dropped.
@@ -41,7 +41,7 @@ def _sweep(block: Block, patterns_for: Callable[..., list[Pattern]], outer: list
             op = op.next
             continue
         for nested in op.blocks:
-            _sweep(nested, patterns_for, [] if op.name == "ttcore.load_cached" else scopes)
+            _sweep(nested, patterns_for, [] if op.name == LoadCached.name else scopes)
         previous, key = op.previous, None
         replacement: Tensor | Sequence[Tensor] | None = None
         if not op.has_effects and not op.blocks:
@@ -76,7 +76,7 @@ def _first_match(op: Op, patterns: list[Pattern]) -> Tensor | Sequence[Tensor] |
 
 
 def is_dead(op: Op) -> bool:
-    return not any(result.users for result in op.results) and op.is_pure
+    return not op.is_used and op.is_pure
 
 
 def erase_with_operands(op: Op) -> None:

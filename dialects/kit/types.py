@@ -3,9 +3,9 @@
 import functools
 import re
 
-from ttc.runtime import dtypes
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.tensors import TILE_BYTES, Memory, TensorSpec
+from ttc.hardware import dtypes
+from ttc.hardware.errors import CompileError
+from ttc.hardware.tensors import TILE_BYTES, Memory, TensorSpec
 
 _ELEMENTS = {
     "i1": "bool",

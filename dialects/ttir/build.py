@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ttc.dialects import shapes, ttir
+from ttc.dialects import ttir
 from ttc.dialects.kit import Literal, Tensor
-from ttc.runtime import dtypes
-from ttc.runtime.hardware.tensors import Shape
+from ttc.hardware import dtypes, shapes
+from ttc.hardware.tensors import Shape
 
 Operand = Tensor | float
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ttc.dialects import shapes
 from ttc.dialects.kit import SI32, Tensor, TensorOp, attr
-from ttc.runtime.hardware.tensors import Shape, TensorSpec
+from ttc.hardware import shapes
+from ttc.hardware.tensors import Shape, TensorSpec
 
 
 class Collective(TensorOp):

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from ttc.dialects import shapes
 from ttc.dialects.kit import Tensor, TensorOp, from_result
-from ttc.runtime import dtypes
-from ttc.runtime.hardware.tensors import TensorSpec
+from ttc.hardware import dtypes, shapes
+from ttc.hardware.tensors import TensorSpec
 
 _PARTS = {"complex64": "float32", "complex128": "float64"}
 
@@ -148,6 +147,9 @@ class Cos(Unary, name="ttir.cos"): ...
 
 
 class Tan(Unary, name="ttir.tan"): ...
+
+
+class Atan(Unary, name="ttir.atan"): ...
 
 
 class Tanh(Unary, name="ttir.tanh"): ...

@@ -3,22 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
-from ttc.dialects import shapes
+import numpy as np
+from numpy import ndarray as Array
+
 from ttc.dialects.kit import Op, Tensor, TensorOp, from_result
-from ttc.runtime.hardware.tensors import Shape, TensorSpec
+from ttc.dialects.ttir.movement import UpdateSlice
+from ttc.hardware import shapes
+from ttc.hardware.arithmetic import UNARY
+from ttc.hardware.tensors import Shape, TensorSpec
+from ttc.hardware.values import formulas
+from ttc.hardware.windows import Image
+
+PRECISIONS = (None, "high", "highest")
+HIDING = -9e8  # a mask of at most this hides its key: it swallows any ordinary score
+# ttnn divides the mask by the scale. A finite value must stay so, or a row that is hidden whole would give NaN.
+LOWEST_FINITE = -(2.0**100)
+
+
+def _finish(product: Array, bias: Array | None = None, activation: str = "", precision: str = "") -> Array:
+    total = product if bias is None else product + bias
+    return UNARY[activation].formula(total) if activation else total
 
 
 class Matmul(TensorOp, name="ttir.matmul"):
-    """`b` has the batch dimensions of `a`, or none."""
+    """`b` has the batch dimensions of `a`, or none.
+
+    `precision` is "high" or "highest" where the program asks for more than the matrix unit gives. It is "exact" for
+    operands that the compiler has cut to fit that unit, which no option may then narrow.
+    """
 
     a: Tensor
     b: Tensor
     dtype: str = from_result()
     transpose_a: bool = False
     transpose_b: bool = False
+    precision: str | None = None
 
     def infer(self) -> TensorSpec:
+        self.require(self.precision in (*PRECISIONS, "exact"), f"has no precision '{self.precision}'")
         shape = shapes.product(self, self.a.shape, self.b.shape, self.transpose_a, self.transpose_b)
         return TensorSpec(shape, self.dtype)
 
@@ -34,11 +58,15 @@ class Linear(Matmul, name="ttir.linear"):
         self.require(not self.bias or self.bias.shape == spec.shape[-1:], f"needs a bias of {spec.shape[-1:]}")
         return spec
 
+    @staticmethod
+    def reference(a: Array, b: Array, transpose_a: bool, transpose_b: bool, **others: Any) -> Array:
+        return _finish((a.mT if transpose_a else a) @ (b.mT if transpose_b else b), **others)
+
 
 class Conv2d(TensorOp, name="ttir.conv2d"):
     """Images are [batch, height, width, channels] and `weight` is [out, in / groups, height, width].
 
-    `padding` is top, bottom, left, right.
+    `padding` is top, bottom, left, right. `precision` is as for a matmul.
     """
 
     input: Tensor
@@ -49,13 +77,27 @@ class Conv2d(TensorOp, name="ttir.conv2d"):
     groups: int
     bias: Tensor | None = None
     activation: str | None = None
+    precision: str | None = None
 
     def infer(self) -> TensorSpec:
+        self.require(self.precision in PRECISIONS, f"has no precision '{self.precision}'")
         (batch, height, width, channels), (out, group_channels, *window) = self.input.shape, self.weight.shape
         fits = channels == group_channels * self.groups and out % self.groups == 0
         self.require(fits, f"cannot convolve {self.input.spec} with {self.weight.spec} in {self.groups} groups")
         size = shapes.windows(self, (height, width), tuple(window), self.stride, self.padding, self.dilation)
         return TensorSpec((batch, *size, out), self.input.dtype)
+
+    @staticmethod
+    def reference(
+        input: Array, weight: Array, stride: Shape, padding: Shape, dilation: Shape, groups: int, **others: Any
+    ) -> Array:
+        out, channels, *kernel = weight.shape
+        windows = Image.of(input.shape, tuple(kernel), stride, padding, dilation).over(input, 0)
+        weights = weight.reshape(groups, out // groups, channels, -1).transpose(3, 0, 2, 1).copy()
+        total: Any = 0
+        for (row, column), matrices in zip(np.ndindex(*kernel), weights):
+            total = total + windows[:, :, :, row, column].reshape(-1, groups, channels).swapaxes(0, 1) @ matrices
+        return _finish(total.swapaxes(0, 1).reshape(-1, out), **others)
 
 
 class Pool2d(TensorOp):
@@ -70,13 +112,21 @@ class Pool2d(TensorOp):
         return TensorSpec((batch, *size, channels), self.input.dtype)
 
 
-class MaxPool2d(Pool2d, name="ttir.max_pool2d"): ...
+class MaxPool2d(Pool2d, name="ttir.max_pool2d"):
+    @staticmethod
+    def reference(input: Array, kernel: Shape, stride: Shape, padding: Shape) -> Array:
+        lowest = -np.inf if input.dtype.kind == "f" else input.min()
+        return Image.of(input.shape, kernel, stride, padding).pooled(input, np.maximum, lowest)
 
 
 class AvgPool2d(Pool2d, name="ttir.avg_pool2d"):
     """The sum of each window over `divisor`."""
 
     divisor: int = 1
+
+    @staticmethod
+    def reference(input: Array, kernel: Shape, stride: Shape, padding: Shape, divisor: int) -> Array:
+        return Image.of(input.shape, kernel, stride, padding).pooled(input, np.add, 0) / divisor
 
 
 class SplitHeads(Op, name="ttir.split_query_key_value_and_split_heads"):
@@ -92,6 +142,11 @@ class SplitHeads(Op, name="ttir.split_query_key_value_and_split_heads"):
         counts = self.num_heads, self.num_kv_heads, self.num_kv_heads
         return [TensorSpec((batch, count, positions, size), self.input.dtype) for count in counts]
 
+    @staticmethod
+    def reference(input: Array, num_heads: int, num_kv_heads: int) -> list[Array]:
+        heads = input.reshape(*input.shape[:2], num_heads + 2 * num_kv_heads, -1).swapaxes(1, 2)
+        return np.split(heads, [num_heads, num_heads + num_kv_heads], axis=1)
+
 
 class ConcatenateHeads(TensorOp, name="ttir.concatenate_heads"):
     input: Tensor
@@ -99,6 +154,10 @@ class ConcatenateHeads(TensorOp, name="ttir.concatenate_heads"):
     def infer(self) -> TensorSpec:
         batch, heads, positions, size = self.input.shape
         return TensorSpec((batch, positions, heads * size), self.input.dtype)
+
+    @staticmethod
+    def reference(input: Array) -> Array:
+        return input.swapaxes(1, 2)
 
 
 class RotaryEmbedding(TensorOp, name="ttir.rotary_embedding"):
@@ -114,6 +173,10 @@ class RotaryEmbedding(TensorOp, name="ttir.rotary_embedding"):
         self.require(self.cos.shape == self.sin.shape and self.cos.shape in allowed, f"needs angles of {allowed[0]}")
         return self.input.spec
 
+    @staticmethod
+    def reference(input: Array, cos: Array, sin: Array) -> Array:
+        return formulas.rotated(input, cos, sin)
+
 
 class UpdateCache(TensorOp, name="ttir.update_cache"):
     """`cache` [batch, heads, positions, size] with `input` at one position, which is a scalar in range."""
@@ -126,9 +189,16 @@ class UpdateCache(TensorOp, name="ttir.update_cache"):
         self.require(self.input.shape == shapes.resized(self.cache.shape, 2, 1), f"cannot hold {self.input.spec}")
         return self.cache.spec
 
+    @staticmethod
+    def reference(cache: Array, input: Array, update_index: Array) -> Array:
+        return UpdateSlice.reference(cache, input, update_index, 2)
+
 
 class Attention(TensorOp, name="ttir.scaled_dot_product_attention"):
-    """softmax(query key' * scale + attention_mask) value. The mask has rank 4 and broadcasts."""
+    """softmax(query key' * scale + attention_mask) value. The mask has rank 4 and broadcasts.
+
+    With `replaces_scores`, the mask takes the place of the scores that it hides, so their keys may hold anything.
+    """
 
     query: Tensor
     key: Tensor
@@ -136,7 +206,26 @@ class Attention(TensorOp, name="ttir.scaled_dot_product_attention"):
     scale: float
     is_causal: bool = False
     attention_mask: Tensor | None = None
+    replaces_scores: bool | None = None
 
     def infer(self) -> TensorSpec:
         shapes.attention(self, self.query.shape, self.key.shape, self.value.shape)
         return self.query.spec
+
+    @staticmethod
+    def reference(
+        query: Array,
+        key: Array,
+        value: Array,
+        scale: float,
+        is_causal: bool,
+        attention_mask: Array | float = 0,
+        replaces_scores: bool = False,
+    ) -> Array:
+        key, value = (x.repeat(query.shape[1] // x.shape[1], axis=1) for x in (key, value))
+        scores = query @ key.swapaxes(-1, -2) * scale + attention_mask
+        if replaces_scores:
+            scores = np.where(attention_mask <= HIDING, attention_mask, scores)
+        if is_causal:
+            scores = np.where(np.tri(scores.shape[-2], scores.shape[-1], dtype=np.bool_), scores, -np.inf)
+        return formulas.softmax(scores, -1) @ value

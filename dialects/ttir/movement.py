@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ttc.dialects import shapes
+import numpy as np
+
 from ttc.dialects.kit import I32, I32_LIST, I64_ARRAY, SI32, Literal, Op, Tensor, TensorOp, attr, from_result
 from ttc.dialects.kit.module import symbol
 from ttc.dialects.ttkernel import KernelDefinition
-from ttc.runtime.hardware.tensors import Shape, TensorSpec
+from ttc.hardware import shapes
+from ttc.hardware.tensors import Shape, TensorSpec
 
 
 class Constant(TensorOp, name="ttir.constant"):
@@ -166,6 +168,12 @@ class UpdateSlice(TensorOp, name="ttir.update_slice"):
         self.require(fits and self.start.size == 1, f"cannot write {self.patch.spec} into {self.input.spec}")
         return self.input.spec
 
+    @staticmethod
+    def reference(input: np.ndarray, patch: np.ndarray, start: np.ndarray, dim: int) -> np.ndarray:
+        result, begin = input.copy(), int(start.item())
+        result[(slice(None),) * dim + (slice(begin, begin + patch.shape[dim]),)] = patch
+        return result
+
 
 class KernelCall(Op, name="ttir.kernel_call"):
     """A kernel that the user wrote."""
@@ -176,6 +184,7 @@ class KernelCall(Op, name="ttir.kernel_call"):
     def infer(self) -> Sequence[TensorSpec]:
         given = tuple(tensor.spec[:2] for tensor in self.inputs)
         self.require(given == self.kernel.kernel.inputs, "has other inputs than its kernel takes")
+        self.require(not self.kernel.kernel.formula, "takes no kernel with a formula, which only the compiler gives")
         return [TensorSpec(*output) for output in self.kernel.kernel.outputs]
 
 

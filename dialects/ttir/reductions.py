@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from ttc.dialects import shapes
+from typing import Any
+
+import numpy as np
+
 from ttc.dialects.kit import I32_LIST, SI32, Tensor, TensorOp, attr
-from ttc.runtime.hardware.tensors import TensorSpec
+from ttc.hardware import shapes
+from ttc.hardware.tensors import TensorSpec
+from ttc.hardware.values import formulas
 
 
 class Reduction(TensorOp):
@@ -60,8 +65,15 @@ class Softmax(AlongDimension, name="ttir.softmax"):
 
     numericStable: bool = False
 
+    @staticmethod
+    def reference(input: np.ndarray, dimension: int, numericStable: bool) -> np.ndarray:
+        return formulas.softmax(input, dimension)
 
-class LogSoftmax(AlongDimension, name="ttir.log_softmax"): ...
+
+class LogSoftmax(AlongDimension, name="ttir.log_softmax"):
+    @staticmethod
+    def reference(input: np.ndarray, dimension: int) -> np.ndarray:
+        return formulas.log_softmax(input, dimension)
 
 
 class Norm(TensorOp):
@@ -76,6 +88,10 @@ class Norm(TensorOp):
         row = self.input.shape[-1:]
         self.require(row and all(part.shape == row for part in self.operands[1:]), f"needs a weight and bias of {row}")
         return self.input.spec
+
+    @classmethod
+    def reference(cls, input: np.ndarray, epsilon: float, weight: Any = None, bias: Any = None) -> np.ndarray:
+        return formulas.normalised(input, epsilon, weight, bias, is_centred=cls is LayerNorm)
 
 
 class LayerNorm(Norm, name="ttir.layer_norm"):

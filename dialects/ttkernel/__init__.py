@@ -1,6 +1,7 @@
-"""TTKernel: the threads of a kernel. Its ops and its verifier are in `runtime/kernels/`, for the simulator."""
+"""TTKernel: the threads of a kernel. Its table of ops and its verifier are in `hardware/kernels/`, for the runtime."""
 
-from ttc.dialects.ttkernel.builder import ThreadBuilder
-from ttc.dialects.ttkernel.text import KernelDefinition
+from ttc.dialects.ttkernel.builder import Operand, ThreadBuilder, recorded
+from ttc.dialects.ttkernel.kernel import KernelDefinition
+from ttc.dialects.ttkernel.ops import OPS, End, For, ThreadOp
 
-__all__ = ["KernelDefinition", "ThreadBuilder"]
+__all__ = ["OPS", "End", "For", "KernelDefinition", "Operand", "ThreadBuilder", "ThreadOp", "recorded"]

@@ -1,26 +1,33 @@
-"""Builds a thread with as many DST registers as it likes, and then gives them real ones."""
+"""Builds a thread's ops, and turns them into the records that a binary holds."""
 
 import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any, cast
 
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.tensors import Shape
-from ttc.runtime.kernels.ir import DST_REGISTERS, Instruction, Operand
-from ttc.runtime.kernels.ops import LOOP, SIGNATURES
+from ttc.dialects.kit import Block, Tensor
+from ttc.dialects.kit.draft import Draft
+from ttc.dialects.kit.graph import Builder
+from ttc.dialects.kit.locations import describe
+from ttc.dialects.ttkernel.ops import INTEGER, OPS, End, ThreadOp
+from ttc.hardware.kernels.ir import Instruction
+from ttc.hardware.kernels.ops import LOOP, SIGNATURES
+from ttc.hardware.tensors import Shape
+
+Operand = Tensor | int
 
 
 class ThreadBuilder:
-    def __init__(self) -> None:
-        self.location = ""
-        self._blocks: list[list[Instruction]] = [[]]
-        self._values, self._registers = itertools.count(), itertools.count()
+    """It hands out as many DST registers as are asked for. A pass then gives them real ones."""
 
-    def emit(self, name: str, *operands: Operand, attributes: tuple[Shape, ...] = ()) -> str:
-        """Gives the name of the op's result."""
-        result = f"v{next(self._values)}" if SIGNATURES[name].has_result else ""
-        self._blocks[-1].append(Instruction(name, operands, result, attributes, (), self.location))
-        return result
+    def __init__(self, module: Builder | None = None) -> None:
+        self.location, self._registers = "", itertools.count()
+        self._block = (module or Draft()).new_block((), "")
+
+    def emit(self, name: str, *operands: Any, attributes: tuple[Shape, ...] = ()) -> Any:
+        """Gives the op, which is also its result."""
+        with self._block.at_end(self.location):
+            return OPS[name](*operands, *attributes)
 
     def tile(self, name: str, *operands: Operand, attributes: tuple[Shape, ...] = ()) -> int:
         """An op that writes a new register, which it gives."""
@@ -29,14 +36,14 @@ class ThreadBuilder:
         return register
 
     @contextlib.contextmanager
-    def loop(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[str]:
-        counter = self.emit(LOOP, start, stop, step)
-        self._blocks.append([])
-        yield counter
-        body = tuple(self._blocks.pop())
-        self._blocks[-1][-1] = self._blocks[-1][-1]._replace(body=body)
+    def loop(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Tensor]:
+        outer, location = self._block, self.location
+        self._block = outer.module.new_block([INTEGER], location)
+        yield self._block.arguments[0]
+        body, self._block, self.location = self.finish(), outer, location
+        self.emit(LOOP, start, stop, step, (body,))
 
-    def share(self, count: Operand) -> contextlib.AbstractContextManager[str]:
+    def share(self, count: Operand) -> contextlib.AbstractContextManager[Tensor]:
         """A loop over this core's part of `count` pieces of work."""
         return self.loop(self.emit("work_begin", count), self.emit("work_end", count))
 
@@ -50,54 +57,31 @@ class ThreadBuilder:
             self.emit("cb_push_back", buffer, 1)
         self.emit("tile_regs_release")
 
-    def finish(self) -> tuple[Instruction, ...]:
-        return _Allocator(self._blocks[0]).assign(self._blocks[0])
+    def finish(self) -> Block:
+        with self._block.at_end(self.location):
+            End()
+        return self._block
 
-
-class _Allocator:
-    """A register is free after its last use, or after the outermost loop that uses it but did not make it."""
-
-    def __init__(self, body: Sequence[Instruction]) -> None:
-        self._first: dict[int, int] = {}
-        self._last: dict[int, int] = {}
-        self._position = 0
-        self._measure(body)
-        self._position = 0
-        self._real: dict[int, int] = {}
-
-    def _measure(self, body: Sequence[Instruction]) -> None:
+    def replay(self, body: Sequence[Instruction], values: dict[str, Any]) -> None:
+        """The inverse of `recorded`."""
         for each in body:
-            start = self._position = self._position + 1
-            for register in each.of_kind("do"):
-                self._first.setdefault(register, start)
-                self._last[register] = start
-            if each.body:
-                self._measure(each.body)
-                for register, last in self._last.items():
-                    if self._first[register] < start < last:
-                        self._last[register] = self._position + 1
+            self.location, operands = each.location, [values.get(x, x) for x in each.operands]
+            if each.name == LOOP:
+                with self.loop(*operands) as values[each.result]:
+                    self.replay(each.body, values)
+            else:
+                values[each.result] = self.emit(each.name, *operands, attributes=each.attributes)
 
-    def assign(self, body: Sequence[Instruction]) -> tuple[Instruction, ...]:
-        assigned = []
-        for each in body:
-            self._position += 1
-            kinds = SIGNATURES[each.name].operands
-            operands = [self._real[given] if kind == "d" else given for kind, given in zip(kinds, each.operands)]
-            if kinds.endswith("o"):
-                operands[-1] = self._output(each, operands[0] if kinds[0] == "d" else 0)
-            assigned.append(each._replace(operands=tuple(operands), body=self.assign(each.body)))
-        return tuple(assigned)
 
-    def _output(self, instruction: Instruction, preferred: int) -> int:
-        register = instruction.operands[-1]
-        if register not in self._real:
-            self._real = {each: real for each, real in self._real.items() if self._last[each] > self._position}
-            free = [real for real in (preferred, *range(DST_REGISTERS)) if real not in self._real.values()]
-            if not free:
-                raise CompileError(
-                    f"this needs more tiles at once than the {DST_REGISTERS} that DST holds",
-                    location=instruction.location,
-                    remedy="Keep some of them in a buffer.",
-                )
-            self._real[register] = free[0]
-        return self._real[register]
+def recorded(block: Block, names: dict[Tensor, str]) -> tuple[Instruction, ...]:
+    """`names` are those of the values so far, and grow."""
+    body = []
+    for op in cast("list[ThreadOp]", block.body):
+        count, result = len(SIGNATURES[op.kind].operands), ""
+        given = [getattr(op, name) for name in op.fields]
+        operands = tuple([names.get(x, "") if isinstance(x, Tensor) else x for x in given[:count]])
+        for value in op.blocks[0].arguments if op.blocks else op.results:
+            result = names[value] = f"v{len(names)}"
+        lists, nested = ((), recorded(op.blocks[0], names)) if op.blocks else (tuple(given[count:]), ())
+        body.append(Instruction(op.kind, operands, result, lists, nested, describe(op.location)))
+    return tuple(body)

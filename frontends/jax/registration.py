@@ -1,55 +1,77 @@
-"""Makes `tt` a platform of JAX. Every private JAX name that the plugin needs is used here and nowhere else."""
+"""Makes `tt` a platform of JAX. Every private JAX name that the plugin needs is used here and nowhere else.
+
+This runs in every JAX program. So a private module is imported by the one feature that needs it, and each patch
+passes other platforms' calls on untouched.
+"""
 
 import functools
 import os
-import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
-from jax._src import cache_key, callback, compilation_cache, debugging, dtypes, xla_bridge
-from jax._src.interpreters import mlir
-from jax._src.lax import linalg, special
-from jax._src.lib import xla_client
-from jax.interpreters import mlir as public_mlir
+from jax._src import xla_bridge  # the public jax.extend would import all of Pallas
+from jax.interpreters import mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import chlo, func
 
 from ttc.compiler.options import VARIABLES
+from ttc.frontends.lowering import hook_of
 from ttc.frontends.pjrt import PLATFORM, library_path
 from ttc.runtime.devices import find_card
+from ttc.runtime.logs import logger
 
 # The CPU's priority is 0, and the highest becomes the default backend.
 _PRIORITY_WITH_CARD, _PRIORITY_WITHOUT_CARD = 400, -100
 
 # Cholesky and the triangular solve have StableHLO ops of their own.
 _LAPACK_PRIMITIVES = (
-    *(linalg.eig_p, linalg.eigh_p, linalg.svd_p, linalg.schur_p, linalg.hessenberg_p, linalg.lu_p),
-    *(linalg.geqrf_p, linalg.geqp3_p, linalg.householder_product_p, linalg.ormqr_p),
-    *(linalg.tridiagonal_p, linalg.tridiagonal_solve_p),
+    *("eig", "eigh", "svd", "schur", "hessenberg", "lu", "geqrf", "geqp3", "householder_product", "ormqr"),
+    *("tridiagonal", "tridiagonal_solve"),
 )
-_DEBUG_PRIMITIVES = (debugging.debug_callback_p, debugging.debug_print_p)
 
 
 def register() -> None:
     priority = _PRIORITY_WITH_CARD if find_card() else _PRIORITY_WITHOUT_CARD
     xla_bridge.register_backend_factory(PLATFORM, _create_client, priority=priority, fail_quietly=True)
-    mlir._platforms_with_donation.append(PLATFORM)
-    mlir.register_lowering(special.erfc_p, _lower_erfc, platform=PLATFORM)
-    _borrow_cpu_lowerings()
-    _enable_callbacks()
-    _enable_persistent_cache()
+    with hook_of("donation"):
+        from jax._src.interpreters.mlir import _platforms_with_donation
+
+        _platforms_with_donation.append(PLATFORM)
+    with hook_of("the fused erfc and exact gelu"):
+        mlir.register_lowering(jax.lax.erfc_p, _lower_erfc, platform=PLATFORM)
+    with hook_of("some of jax.numpy.linalg or jax.debug"):
+        _borrow_cpu_lowerings(*_LAPACK_PRIMITIVES, "debug_callback", "debug_print")
+    with hook_of("callbacks"):
+        _enable_callbacks()
+    with hook_of("the persistent cache"):
+        _enable_persistent_cache()
 
 
 def _create_client() -> Any:
+    """It never joins a job of jax.distributed, in which it would wait for `tt` in every other process."""
+    from jaxlib import xla_client
+
+    if jax.distributed.is_initialized():
+        platforms = jax.config.jax_platforms  # type: ignore[attr-defined]
+        alone = "`tt` holds only this process's chips, and as the default backend it hides the job's processes"
+        if not platforms and find_card():
+            raise RuntimeError(f"{alone}; set JAX_PLATFORMS=cpu,tt")  # which JAX keeps until `tt` is asked for
+        if (platforms or "").split(",")[0] == PLATFORM:
+            logger.warning("ttc: %s", alone)
     if not xla_client.pjrt_plugin_loaded(PLATFORM):
         xla_client.load_pjrt_plugin_dynamically(PLATFORM, library_path())
-    return xla_bridge.make_pjrt_c_api_client(PLATFORM)
+        xla_client.initialize_pjrt_plugin(PLATFORM)
+    return xla_client.make_c_api_client(PLATFORM)
 
 
-def _borrow_cpu_lowerings() -> None:
-    rules = mlir._platform_specific_lowerings
-    rules[PLATFORM].update({primitive: rules["cpu"][primitive] for primitive in _LAPACK_PRIMITIVES + _DEBUG_PRIMITIVES})
+def _borrow_cpu_lowerings(*names: str) -> None:
+    from jax._src.interpreters.mlir import _platform_specific_lowerings as rules
+
+    rules[PLATFORM].update({primitive: rule for primitive, rule in rules["cpu"].items() if primitive.name in names})
+    if missing := set(names) - {primitive.name for primitive in rules[PLATFORM]}:
+        raise LookupError(f"the CPU has no rule for {', '.join(sorted(missing))}")
 
 
 def _lower_erfc(ctx: Any, x: ir.Value, **accuracy: Any) -> Sequence[ir.Value]:
@@ -62,13 +84,15 @@ def _lower_erfc(ctx: Any, x: ir.Value, **accuracy: Any) -> Sequence[ir.Value]:
     attributes: dict[str, Any] = {
         "name": ir.StringAttr.get("chlo.erfc"),
         "decomposition": ir.FlatSymbolRefAttr.get(decomposition.sym_name.value),
-        "version": mlir.i32_attr(1),
+        "version": ir.Attribute.parse("1 : i32"),
     }
     return list(ir.Operation.create("stablehlo.composite", [x.type], [x], attributes).results)
 
 
 def _enable_callbacks() -> None:
     """Every kind of callback goes through one function of JAX, which knows only JAX's own platforms."""
+    from jax._src import callback
+
     emit_elsewhere = callback.emit_python_callback
 
     @functools.wraps(emit_elsewhere)
@@ -76,7 +100,7 @@ def _enable_callbacks() -> None:
         is_ours = tuple(ctx.module_context.platforms) == (PLATFORM,)
         return (_emit_callback if is_ours else emit_elsewhere)(ctx, *arguments, **options)
 
-    callback.emit_python_callback = public_mlir.emit_python_callback = emit
+    callback.emit_python_callback = mlir.emit_python_callback = emit
 
 
 def _emit_callback(
@@ -97,33 +121,47 @@ def _emit_callback(
     token_count = len(tokens)
 
     def function(*arrays: np.ndarray) -> list[np.ndarray]:
-        returned = callback(*arrays[token_count:])
-        return [*arrays[:token_count], *(dtypes.canonicalize_value(np.asarray(value)) for value in returned)]
+        returned = map(np.asarray, callback(*arrays[token_count:]))
+        return [*arrays[:token_count], *(np.asarray(x, jax.dtypes.canonicalize_dtype(x.dtype)) for x in returned)]
 
     slot = callbacks.Slot(function)
     ctx.module_context.add_keepalive(slot)
     result_types = [ir.RankedTensorType.get(aval.shape, mlir.dtype_to_ir_type(aval.dtype)) for aval in result_avals]
-    call = mlir.custom_call(
-        callbacks.TARGET,
-        result_types=[value.type for value in tokens] + result_types,
-        operands=[*tokens, *operands],
-        backend_config={"slot": mlir.i64_attr(slot.number)},
-        has_side_effect=has_side_effect,
-    )
-    results = list(call.results)
+    attributes: dict[str, Any] = {
+        "call_target_name": ir.StringAttr.get(callbacks.TARGET),
+        "mhlo.backend_config": ir.Attribute.parse(f"{{slot = {slot.number} : i64}}"),
+        "has_side_effect": ir.BoolAttr.get(has_side_effect),
+    }
+    types = [value.type for value in tokens] + result_types
+    results = list(ir.Operation.create("stablehlo.custom_call", types, [*tokens, *operands], attributes).results)
     return results[token_count:], results[0] if tokens else None, slot
 
 
+class _AsCpu:
+    """A backend under a name that JAX's cache accepts."""
+
+    platform = "cpu"
+
+    def __init__(self, backend: Any) -> None:
+        self._backend = backend
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._backend, name)
+
+
 def _enable_persistent_cache() -> None:
-    """JAX lists the platforms that may use its cache inside a function, and its key knows nothing of TTC_*."""
-    is_cache_used, hash_platform = compilation_cache.is_cache_used, cache_key._hash_platform
+    """JAX's cache is for the platforms that it lists, and its key knows nothing of TTC_*."""
+    from jax._src import cache_key, compilation_cache
 
-    def is_cache_used_here(backend: Any) -> bool:
-        return is_cache_used(types.SimpleNamespace(platform="cpu") if backend.platform == PLATFORM else backend)  # type: ignore[arg-type]
+    is_cache_used: Any = compilation_cache.is_cache_used
+    hash_platform: Any = cache_key._hash_platform
 
-    def hash_platform_and_options(digest: Any, backend: Any) -> None:
-        hash_platform(digest, backend)  # its version names ttc's, and the target
+    def is_cache_used_here(backend: Any, *more: Any, **named: Any) -> bool:
+        return is_cache_used(_AsCpu(backend) if backend.platform == PLATFORM else backend, *more, **named)
+
+    def hash_platform_and_options(hash_obj: Any, backend: Any, *more: Any, **named: Any) -> None:
+        hash_platform(hash_obj, backend, *more, **named)  # its version names the compiler and the target
         if backend.platform == PLATFORM:
-            digest.update(ascii([os.environ.get(name, "") for name in VARIABLES.values()]).encode())
+            hash_obj.update(ascii([os.environ.get(name, "") for name in VARIABLES.values()]).encode())
 
     compilation_cache.is_cache_used, cache_key._hash_platform = is_cache_used_here, hash_platform_and_options

@@ -14,10 +14,11 @@ import jax.numpy as jnp
 from ttc.frontends.kernels.buffers import FORMATS, Tensor
 from ttc.frontends.kernels.statements import Translator, location_of, named_buffers
 from ttc.frontends.kernels.tracing import Thread, Trace, current_trace, refusal, tracing
+from ttc.hardware.errors import CompileError
+from ttc.hardware.kernels.ir import Instruction, Kernel, KernelTensor
+from ttc.hardware.kernels.ops import THREADS
+from ttc.passes.kernels import lower_thread
 from ttc.passes.legalize.named_calls import KERNEL_TARGET
-from ttc.runtime.errors import CompileError
-from ttc.runtime.kernels.ir import Instruction, Kernel, KernelTensor
-from ttc.runtime.kernels.ops import THREADS
 
 Function = Callable[..., Any]
 
@@ -98,4 +99,4 @@ def _translate(trace: Trace, name: str) -> tuple[Instruction, ...]:
     Translator(trace.functions[name], thread).translate()
     if name == "compute":
         thread.pack([])
-    return thread.finish()
+    return lower_thread(thread)

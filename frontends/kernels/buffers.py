@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ttc.dialects.ttkernel import Operand
 from ttc.frontends.kernels.integers import operand
 from ttc.frontends.kernels.tiles import Buffered, Tile, register_of
 from ttc.frontends.kernels.tracing import current_thread, current_trace, refusal, users_line
-from ttc.runtime.kernels.ir import CircularBuffer, KernelTensor, Operand, tile_counts
+from ttc.hardware.kernels.ir import CircularBuffer, KernelTensor, tile_counts
 
 FORMATS = ("float32", "bfloat16")
 

@@ -6,13 +6,13 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
+from ttc.dialects.ttkernel import Operand
 from ttc.frontends.kernels.tracing import current_thread, refusal
-from ttc.runtime.kernels.ir import Operand
 
 
 def operand(value: Any) -> Operand:
     if isinstance(value, Integer):
-        return value.name
+        return value.value
     if not hasattr(value, "__index__"):
         raise refusal(f"expected an integer, but got a {type(value).__name__}")
     return operator.index(value)
@@ -26,8 +26,8 @@ def _operators(name: str) -> tuple[Callable[..., Integer], Callable[..., Integer
 
 
 class Integer:
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, value: Operand) -> None:
+        self.value = value
 
     __add__, __radd__ = _operators("addi")
     __sub__, __rsub__ = _operators("subi")

@@ -13,7 +13,7 @@ from ttc.frontends.kernels.buffers import Buffer
 from ttc.frontends.kernels.integers import Integer, Share, operand
 from ttc.frontends.kernels.tiles import Product, Register, Tile, register_of
 from ttc.frontends.kernels.tracing import Thread, refusal
-from ttc.runtime.errors import CompileError, TtcError
+from ttc.hardware.errors import CompileError, TtcError
 
 _SUPPORTED = (
     "A thread has assignments, calls, `for` over range() or share(), and `if` on what is known at compile time."
@@ -151,7 +151,7 @@ class Translator:
             raise refusal(f"a loop cannot change '{name}', which was set outside it", remedy)
 
     def _loop(self, counter: str, loop: ast.For) -> None:
-        opened: contextlib.AbstractContextManager[str]
+        opened: contextlib.AbstractContextManager[Any]
         match loop.iter:
             case ast.Call(ast.Name("range"), [*bounds], []) if 1 <= len(bounds) <= 3:
                 numbers = [operand(self._evaluate(bound)) for bound in bounds]

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ttc.dialects.ttkernel import ThreadBuilder
-from ttc.runtime.errors import CompileError
-from ttc.runtime.kernels.ir import CircularBuffer
+from ttc.hardware.errors import CompileError
+from ttc.hardware.kernels.ir import CircularBuffer
 
 
 class Thread(ThreadBuilder):

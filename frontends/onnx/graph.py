@@ -21,7 +21,7 @@ from ttc.frontends.onnx.guards import sink_guards
 from ttc.frontends.onnx.node import TRANSLATIONS, Node, Translation, Value
 from ttc.frontends.onnx.precision import Floats, Precision
 from ttc.frontends.onnx.tensors import read_sparse, read_tensor
-from ttc.runtime.errors import CompileError, TtcError
+from ttc.hardware.errors import CompileError, TtcError
 
 MAX_DEPTH = 64
 SCOPE = "onnx_node_"  # JAX's name for a node's ops: this, and the node's place in `labels`
@@ -97,7 +97,9 @@ class Walker:
                 _require_all_read(node, defaults)
                 return results
 
-            return fold(proto, inputs, lambda: translate(Floats(None))) or translate(self.precision.of_node(inputs))
+            if folded := fold(proto, inputs, lambda: translate(Floats(None))):
+                self.precision.note_folded(inputs, folded)
+            return folded or translate(self.precision.of_node(inputs))
         if function := schema and _definition(schema, proto, opset, inputs):
             return self._call(function, [*_defaults(schema), *proto.attribute], inputs, label)
         raise CompileError(

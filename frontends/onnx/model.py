@@ -14,9 +14,11 @@ from ttc.frontends.entry import finish
 from ttc.frontends.lowering import lower_whole
 from ttc.frontends.onnx.graph import SCOPE, Walker, opsets_of
 from ttc.frontends.onnx.precision import Precision
-from ttc.frontends.onnx.tensors import element_type
+from ttc.frontends.onnx.tensors import element_type, messages_in
 from ttc.frontends.request import OpenShape, Request
-from ttc.runtime.errors import InputError
+from ttc.hardware.errors import InputError
+
+_NAMES = ("name", "op_type", "domain", "dim_param")
 
 
 def parse_model(data: bytes) -> onnx.ModelProto:
@@ -24,14 +26,25 @@ def parse_model(data: bytes) -> onnx.ModelProto:
         model = onnx.ModelProto.FromString(data)
     except DecodeError:
         model = None
-    if model is None or not model.graph.output or not model.opset_import:
-        raise InputError("this is no ONNX model, or only part of one", remedy="Export or download it again.")
+    if model is None or not model.graph.output or not model.opset_import or _has_garbled_names(model):
+        raise InputError(
+            "this is no ONNX model, or only part of one, or a damaged one", remedy="Export or download it again."
+        )
     if (opset := opsets_of(model).get("", 1)) > onnx.defs.onnx_opset_version():
         raise InputError(
             f"the model has opset {opset}, and onnx {onnx.__version__} ends at {onnx.defs.onnx_opset_version()}",
             remedy="Export it for an older opset, or run: pip install --upgrade onnx",
         )
     return model
+
+
+def _has_garbled_names(model: onnx.ModelProto) -> bool:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    for part in messages_in(model):
+        files = (entry.value for entry in getattr(part, "external_data", ()))
+        if any(isinstance(text, bytes) for text in (*(getattr(part, name, "") for name in _NAMES), *files)):
+            return True
+    return False
 
 
 def inputs_of(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
@@ -55,8 +68,7 @@ def declared_shape(entry: onnx.ValueInfoProto) -> OpenShape | None:
     )
 
 
-def read_onnx(data: bytes, name: str, path: Path | None, request: Request) -> bytes:
-    model = parse_model(data)
+def read_onnx(model: onnx.ModelProto, name: str, path: Path | None, request: Request) -> bytes:
     inputs, precision = inputs_of(model), Precision(request.dtype)
     shapes = request.fix({entry.name: declared_shape(entry) for entry in inputs})
     functions = {(function.domain, function.name, function.overload): function for function in model.functions}
@@ -79,7 +91,21 @@ def read_onnx(data: bytes, name: str, path: Path | None, request: Request) -> by
     with module.context:
         _locate_by_node(module, walker.labels)
         module.operation.attributes["sym_name"] = ir.StringAttr.get(Path(name).stem)
+        _ask_for_float32_products(module)
         return finish(module, [entry.name for entry in inputs])
+
+
+def _ask_for_float32_products(module: ir.Module) -> None:
+    """As the same model has in PyTorch, which leaves convolutions at the default."""
+
+    def mark(op: Any) -> Any:
+        if op.name == "stablehlo.dot_general" and any(str(x.type.element_type) == "f32" for x in op.operands):
+            op.attributes["precision_config"] = ir.ArrayAttr.get(
+                [ir.Attribute.parse("#stablehlo<precision HIGHEST>")] * 2
+            )
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(mark)
 
 
 def _locate_by_node(module: ir.Module, labels: Sequence[str]) -> None:

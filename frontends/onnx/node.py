@@ -13,7 +13,7 @@ import onnx
 
 from ttc.frontends.onnx.precision import Floats
 from ttc.frontends.onnx.tensors import element_type
-from ttc.runtime.errors import CompileError
+from ttc.hardware.errors import CompileError
 
 Array = jax.Array
 # A NumPy array where it is known now, a JAX tracer where it is not, a list for a sequence, and None where it is absent.

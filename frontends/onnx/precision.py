@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 
-from ttc.runtime import dtypes
+from ttc.hardware import dtypes
 
 _CONVERTED = ("float16", "bfloat16", "float32", "float64")
 
@@ -48,17 +48,22 @@ class Precision:
     def __init__(self, requested: str | None) -> None:
         self.requested = Floats(dtypes.numpy_dtype(requested) if requested else None)
         self.unreached = Floats(np.dtype(np.float32) if requested else None)
+        self._derived: dict[int, np.ndarray] = {}  # by id: folded matrices that come of no weight
+
+    def note_folded(self, inputs: Sequence[Any], results: Sequence[Any]) -> None:
+        given = jax.tree.leaves(inputs)
+        if given and not any(map(self._is_weight, given)):
+            self._derived.update((id(x), x) for x in jax.tree.leaves(results))
 
     def of_node(self, inputs: Sequence[Any]) -> Floats:
         floats = [x for x in jax.tree.leaves(inputs) if x.dtype.name in _CONVERTED]
         is_reached = any(
-            _is_weight(x) if isinstance(x, np.ndarray) else x.dtype == self.requested.dtype for x in floats
+            self._is_weight(x) if isinstance(x, np.ndarray) else x.dtype == self.requested.dtype for x in floats
         )
         return self.requested if is_reached else self.unreached
 
-
-def _is_weight(x: np.ndarray) -> bool:
-    return sum(size > 1 for size in x.shape) > 1 and any(x.strides)
+    def _is_weight(self, x: np.ndarray) -> bool:
+        return sum(size > 1 for size in x.shape) > 1 and any(x.strides) and id(x) not in self._derived
 
 
 def _saturated(x: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:

@@ -2,14 +2,16 @@
 
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+from google.protobuf.message import Message
 from onnx import numpy_helper
 
-from ttc.runtime.errors import InputError
+from ttc.hardware.errors import InputError
 
 
 def element_type(code: int) -> np.dtype[Any]:
@@ -37,6 +39,23 @@ def read_sparse(tensor: onnx.SparseTensorProto, model: Path | None) -> np.ndarra
     dense = np.zeros(tuple(tensor.dims), values.dtype)
     dense.flat[positions if positions.ndim == 1 else np.ravel_multi_index(tuple(positions.T), dense.shape)] = values
     return dense
+
+
+def external_files(model: onnx.ModelProto, path: Path) -> list[Path]:
+    """All that the model names, whether or not its results need them."""
+    tensors = (part for part in messages_in(model) if isinstance(part, onnx.TensorProto))
+    entries = (entry for tensor in tensors for entry in tensor.external_data)
+    return [path.parent / name for name in {entry.value for entry in entries if entry.key == "location"}]
+
+
+def messages_in(message: Message) -> Iterator[Any]:
+    """It and all its parts. A tensor's values are not read."""
+    yield message
+    for field in message.DESCRIPTOR.fields:
+        if field.message_type:
+            value = getattr(message, field.name)
+            for part in [value] * message.HasField(field.name) if isinstance(value, Message) else value:
+                yield from messages_in(part)
 
 
 def _external_bytes(tensor: onnx.TensorProto, model: Path | None) -> bytes:

@@ -6,12 +6,15 @@ from collections.abc import Callable
 ANSWER: int  # from the handle's answers, without Python
 CALL: int  # by a handler, with Ctrl-C held back
 CALL_INTERRUPTIBLY: int
+CALL_UNFAILING: int  # the handler's error is dropped, since the caller would end the process on it
 READ: int  # by a handler on the shim's own thread
 
 # Addresses.
 READY_EVENT: int
 RELEASE_HANDLE: int  # void (Handle *), which also takes null
 SUCCEED: int
+PLUGIN_ATTRIBUTES: int
+SHARE: int  # gives the handle again, to be destroyed once more
 DESTROY: int
 ERROR_DESTROY: int
 ERROR_MESSAGE: int
@@ -27,7 +30,7 @@ def route(slot: int, name: str, way: int, handler: Callable[[int], tuple[int, by
 def queue_runs(slot: int, handler: Callable[[int], tuple[int, bytes] | None], /) -> None:
     """Where an executable has promises and the calling thread is not Python's, `handler` runs it later."""
 
-def publish(owner: object, api: int, main_thread: int, /) -> None:
+def publish(owner: object, api: int, main_thread: int, attributes: int, num_attributes: int, /) -> None:
     """Make GetPjrtApi return `api`, and keep its `owner` for ever."""
 
 def close() -> None:

@@ -87,7 +87,6 @@ ExecuteOptions = _struct(
     num_non_donatable_input_indices=SIZE,
 )
 
-Plugin_Attributes = _struct(attributes=NAMED_VALUES, num_attributes=SIZE)
 ExecuteContext_Create = _struct(context=HANDLE)
 
 Client_Create = _struct(
@@ -233,7 +232,6 @@ Shardings_PJRT_Executable_OutputShardings = _struct(
     executable=HANDLE, num_outputs=SIZE, shardings=TEXTS, sharding_sizes=SIZES
 )
 
-LoadedExecutable_GetExecutable = _struct(loaded_executable=HANDLE, executable=HANDLE)
 LoadedExecutable_IsDeleted = _struct(executable=HANDLE, is_deleted=c_bool)
 LoadedExecutable_AddressableDevices = _struct(
     executable=HANDLE, addressable_devices=HANDLES, num_addressable_devices=SIZE

@@ -13,10 +13,10 @@ import numpy as np
 from ttc.frontends.pjrt import _shim, abi
 from ttc.frontends.pjrt.calls import Answers, counted, owner, serves
 from ttc.frontends.pjrt.client import TTDevice
-from ttc.runtime import dtypes
+from ttc.hardware import dtypes
+from ttc.hardware.errors import InputError
+from ttc.hardware.tensors import TensorSpec
 from ttc.runtime.buffer import Buffer
-from ttc.runtime.errors import InputError
-from ttc.runtime.hardware.tensors import TensorSpec
 from ttc.runtime.parts import Part, stack_of_parts
 
 _DTYPES = {number: name for name, number in abi.ELEMENT_TYPES.items()}
@@ -159,6 +159,6 @@ def copy_to_memory(args: Any) -> None:
     args.dst_buffer = _copy(args.buffer, args.dst_memory)
 
 
-@serves(abi.Buffer_Delete)
+@serves(abi.Buffer_Delete, _shim.CALL_UNFAILING)
 def delete(args: Any) -> None:
     owner(args.buffer, Array).delete()

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from ttc.frontends.pjrt import _shim, abi
 from ttc.frontends.pjrt.functions import SLOTS
-from ttc.runtime.errors import DeviceError, TtcError
+from ttc.hardware.errors import DeviceError, TtcError
+from ttc.hardware.plan import DramShortage
 
 T = TypeVar("T")
 
@@ -36,6 +37,8 @@ class Handler:
     def __call__(self, address: int) -> tuple[int, bytes] | None:
         try:
             self.function(self.arguments.from_address(address))
+        except DramShortage as error:
+            code, text = abi.ErrorCode.RESOURCE_EXHAUSTED, str(error)
         except TtcError as error:
             refused = isinstance(error, DeviceError)
             code, text = abi.ErrorCode.FAILED_PRECONDITION if refused else abi.ErrorCode.INVALID_ARGUMENT, str(error)

@@ -38,13 +38,13 @@ from ttc.frontends.pjrt.xla import (
     sharding_text,
     to_stablehlo,
 )
+from ttc.hardware.errors import InputError, TtcError, choices
+from ttc.hardware.program import Program
 from ttc.runtime.buffer import Buffer
 from ttc.runtime.devices import open_device
-from ttc.runtime.errors import InputError, TtcError, choices
 from ttc.runtime.executor import Executable
 from ttc.runtime.host.callbacks import bound_slots
 from ttc.runtime.parts import Part
-from ttc.runtime.program import Program
 
 OPTION_PREFIX = PREFIX
 _DEVICES = "pjrt_devices"  # of a serialised executable, for a caller that names none when it loads it
@@ -52,7 +52,7 @@ _MLIR_FORMAT = counted(ctypes.c_char, b"mlir")
 
 
 class LoadedProgram:
-    """Serves as both the loaded and the plain executable, under a handle for each."""
+    """Serves as both the loaded and the plain executable, under one handle."""
 
     def __init__(self, program: Program, client: Client, build: BuildOptions, fingerprint: str) -> None:
         self.program = program
@@ -88,6 +88,7 @@ class LoadedProgram:
                 abi.Executable_NumReplicas: [build.replicas],
                 abi.Executable_NumPartitions: [build.partitions],
                 abi.Executable_NumOutputs: [len(outputs)],
+                abi.Executable_SizeOfGeneratedCodeInBytes: [0],  # ttnn builds its kernels when they first run
                 abi.Executable_Fingerprint: text(fingerprint),
                 abi.Executable_OutputElementTypes: counted(abi.ENUM, [abi.ELEMENT_TYPES[s.dtype] for s in outputs]),
                 abi.Executable_OutputDimensions: [len(outputs), dimensions, ranks],
@@ -178,7 +179,7 @@ class LoadedProgram:
 
     @functools.cached_property
     def cost_analysis(self) -> Any:
-        from ttc.runtime.hardware.costs import estimate_program
+        from ttc.hardware.estimate import estimate_program
 
         cost = estimate_program(self.program)
         return named_values(
@@ -213,7 +214,7 @@ def compile_program(args: Any) -> None:
     options = _options(build.overrides, client)
     source = for_devices(to_stablehlo(given.code[: given.code_size], given.format[: given.format_size]), build)
     fingerprint = hashlib.sha256(source)
-    fingerprint.update(repr(options).encode(errors="replace"))
+    fingerprint.update(repr((client.version, options)).encode(errors="replace"))
     program = compile_source(source, options)
     args.executable = LoadedProgram(program, client, build, fingerprint.hexdigest()).new_handle()
 
@@ -239,11 +240,6 @@ def deserialize(args: Any) -> None:
     build = read_build_options(options or options_for(program.options.get(_DEVICES, (0,))))
     loaded = LoadedProgram(program, owner(args.client, Client), build, fingerprint)
     args.loaded_executable = loaded.new_handle()
-
-
-@serves(abi.LoadedExecutable_GetExecutable)
-def get_executable(args: Any) -> None:
-    args.executable = owner(args.loaded_executable, LoadedProgram).new_handle()
 
 
 def _execute(loaded: LoadedProgram, args: Any) -> Iterator[tuple[int, int, Buffer, TTDevice]]:
@@ -275,11 +271,6 @@ def _execute_queued(args: Any) -> None:
             Array(result, device, args.output_lists[at][index], loaded.promises)
 
 
-@serves(abi.Executable_SizeOfGeneratedCodeInBytes)
-def code_size(args: Any) -> None:
-    args.size_in_bytes = 0  # ttnn builds its kernels when they first run
-
-
 @serves(abi.Executable_OptimizedProgram)
 def optimized_program(args: Any) -> None:
     """Called twice: for the size, and then with room for the code."""
@@ -298,7 +289,7 @@ def cost_analysis(args: Any) -> None:
 
 @serves(abi.Executable_GetCompiledMemoryStats)
 def memory_analysis(args: Any) -> None:
-    from ttc.runtime.hardware.plan import plan_memory
+    from ttc.hardware.plan import plan_memory
 
     program = owner(args.executable, LoadedProgram).program
     inputs = [logical_bytes(value.spec) for value in program.main.arguments]

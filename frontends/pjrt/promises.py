@@ -9,7 +9,7 @@ from ttc.frontends.pjrt import _shim, abi
 from ttc.frontends.pjrt.arrays import answers_of_array
 from ttc.frontends.pjrt.calls import Answers, Failure, array
 from ttc.frontends.pjrt.client import TTDevice
-from ttc.runtime.hardware.tensors import TensorSpec
+from ttc.hardware.tensors import TensorSpec
 
 
 class LoadedExecutable_Execute(ctypes.Structure):

@@ -5,9 +5,9 @@ from jaxlib.mlir import ir
 from ttc.dialects.context import bytecode_of, mlir_context, parse
 from ttc.dialects.kit.locations import describe
 from ttc.frontends.pjrt.xla import BuildOptions
+from ttc.hardware.errors import InputError
 from ttc.passes.partition.axes import declare_partitions, declared_partitions
 from ttc.passes.partition.editing import walk
-from ttc.runtime.errors import InputError
 
 
 def for_devices(source: bytes, build: BuildOptions) -> bytes:

@@ -11,6 +11,7 @@ from ttc.frontends.pjrt import _shim, abi, arrays, client, executables
 from ttc.frontends.pjrt.calls import Handler, named_values, serves
 from ttc.frontends.pjrt.functions import API_FUNCTIONS, SHARDINGS_FUNCTIONS, SLOTS, VERSION
 
+# XLA ends the process on an error from any of these, or from a getter. So none of them enters Python.
 _IN_C = {
     "Error_Destroy": _shim.ERROR_DESTROY,
     "Error_Message": _shim.ERROR_MESSAGE,
@@ -22,7 +23,14 @@ _IN_C = {
     "Event_Await": _shim.EVENT_AWAIT,
     "Event_OnReady": _shim.EVENT_ON_READY,
     "Plugin_Initialize": _shim.SUCCEED,
+    "Plugin_Attributes": _shim.PLUGIN_ATTRIBUTES,
     "Client_Destroy": _shim.SUCCEED,
+    "Client_UpdateGlobalProcessInfo": _shim.SUCCEED,
+    "TopologyDescription_Destroy": _shim.SUCCEED,
+    "Device_CreateAsyncTrackingEvent": _shim.SUCCEED,  # its event stays null, which means none
+    "AsyncTrackingEvent_Destroy": _shim.SUCCEED,
+    "Buffer_DecreaseExternalReferenceCount": _shim.SUCCEED,
+    "LoadedExecutable_GetExecutable": _shim.SHARE,
     "Buffer_Destroy": _shim.DESTROY,
     "Executable_Destroy": _shim.DESTROY,
     "LoadedExecutable_Destroy": _shim.DESTROY,
@@ -37,11 +45,6 @@ _ATTRIBUTES = named_values(
         "stablehlo_minimum_version": [int(part) for part in stablehlo.get_minimum_version().split(".")],
     }
 )
-
-
-@serves(abi.Plugin_Attributes)
-def plugin_attributes(args: Any) -> None:
-    args.attributes, args.num_attributes = _ATTRIBUTES, len(_ATTRIBUTES)
 
 
 @serves(abi.ExecuteContext_Create)
@@ -70,7 +73,9 @@ def _publish() -> None:
     shardings = abi.Shardings_Extension(base, *map(_entry, SHARDINGS_FUNCTIONS))
     version = abi.Api_Version(ctypes.sizeof(abi.Api_Version), None, *VERSION)
     api = abi.Api(ctypes.sizeof(abi.Api), ctypes.addressof(shardings), version, *map(_entry, API_FUNCTIONS))
-    _shim.publish((api, shardings, _ATTRIBUTES), ctypes.addressof(api), threading.main_thread().ident or 0)
+    table = ctypes.create_string_buffer(bytes(api), 2 * ctypes.sizeof(api))  # a newer XLA reads its own slots as null
+    main_thread, attributes = threading.main_thread().ident or 0, (ctypes.addressof(_ATTRIBUTES), len(_ATTRIBUTES))
+    _shim.publish((table, shardings, _ATTRIBUTES), ctypes.addressof(table), main_thread, *attributes)
     atexit.register(_shim.close)
 
 

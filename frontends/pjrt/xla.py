@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from jaxlib import _jax, xla_client
 
-from ttc.runtime.errors import InputError
-from ttc.runtime.hardware.mesh import Sharding
+from ttc.hardware.errors import InputError
+from ttc.hardware.mesh import Sharding
 
 
 @dataclass(frozen=True)

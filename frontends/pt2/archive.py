@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch._export.serde.serialize import deserialize_scalar_type
 
-from ttc.runtime.errors import InputError
+from ttc.hardware.errors import InputError
 
 SCHEMA_VERSION = 8  # the major one, since PyTorch 2.5
 _OLD_GRAPH = "serialized_exported_program.json"  # until PyTorch 2.7

@@ -16,7 +16,7 @@ from ttc.frontends.pt2.replay import LARGEST_BFLOAT16, Json, Replay, names_in
 from ttc.frontends.pt2.sizes import fix_inputs
 from ttc.frontends.request import Request
 from ttc.frontends.torch.exported import to_stablehlo
-from ttc.runtime.errors import InputError
+from ttc.hardware.errors import InputError
 from ttc.runtime.logs import logger
 
 _HELD = {"parameter": "parameter_name", "buffer": "buffer_name", "tensor_constant": "tensor_constant_name"}

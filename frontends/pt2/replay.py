@@ -1,5 +1,6 @@
 """Calls the ops of a saved graph, which may name only PyTorch's tensor ops and arithmetic on sizes."""
 
+import functools
 import math
 import operator
 import re
@@ -15,7 +16,7 @@ from torch.utils import _pytree as pytree
 
 from ttc.frontends.torch.steps import Origin
 from ttc.frontends.torch.tracing import origin_of
-from ttc.runtime.errors import TtcError
+from ttc.hardware.errors import TtcError
 
 Json = Mapping[str, Any]
 LARGEST_BFLOAT16 = torch.finfo(torch.bfloat16).max
@@ -119,11 +120,15 @@ class Replay:
                     return self.run(graph, operands)
             case "cond", bool(condition), then, otherwise, operands:
                 return self.run(then if condition else otherwise, operands)
-            case "cond", condition, then, otherwise, operands:  # branches have no effects, so both may run
-                outcomes = list(zip(self.run(then, operands), self.run(otherwise, operands)))
-                if isinstance(condition, torch.Tensor) and all(a.shape == b.shape for a, b in outcomes):
-                    return [torch.where(condition.reshape(()).bool(), a, b) for a, b in outcomes]
+            case "cond", torch.Tensor() as condition, then, otherwise, operands:
+                branches = (functools.partial(self._branch, graph) for graph in (then, otherwise))
+                return list(torch.ops.higher_order.cond(condition, *branches, tuple(operands)))
         raise origin.refuse("is not supported", _REMEDY)
+
+    def _branch(self, graph: Json, *operands: Any) -> tuple[Any, ...]:
+        """Both branches must give the same types, although the requested one may reach the results of only one."""
+        results = self.run(graph, operands)
+        return tuple(self._converted({"operands": operands, "results": results}, updates_first=False)["results"])
 
     def _argument(self, argument: Json, values: Mapping[str, Any]) -> Any:
         ((kind, content),) = argument.items()

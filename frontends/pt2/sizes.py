@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ttc.frontends.request import OpenShape, Request
-from ttc.runtime.errors import InputError
-from ttc.runtime.hardware.tensors import Shape
+from ttc.hardware.errors import InputError
+from ttc.hardware.tensors import Shape
 from ttc.runtime.logs import logger
 
 _OPERATORS: dict[type, Callable[..., Any]] = {

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ttc.frontends.extras import needs_extra
 from ttc.frontends.torch.recorders import recording
-from ttc.runtime.extras import needs_extra
 
 __all__ = ["backend", "recording"]
 
@@ -14,7 +14,7 @@ def backend(
 ) -> Callable[..., Any]:
     """Compile one graph that Dynamo captured. `mode` tunes PyTorch's own compiler, and means nothing here."""
     with needs_extra("torch"):
-        from ttc.frontends.torch.settings import Settings
+        from ttc.frontends.torch_options import Settings
 
         settings = Settings.resolve(options or {})
         if any(getattr(x, "is_xla", False) for x in example_inputs):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ttc.runtime import dtypes
+from ttc.hardware import dtypes
 
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 

@@ -11,17 +11,19 @@ import torch
 
 from ttc.compiler.pipeline import compile_source
 from ttc.frontends.torch import arrays, integers
-from ttc.frontends.torch.lookups import Lookup, find_lookups
+from ttc.frontends.torch.errors import as_eager
 from ttc.frontends.torch.mirrors import Mirrors
+from ttc.frontends.torch.precision import current_precisions
 from ttc.frontends.torch.recorders import record
 from ttc.frontends.torch.results import Results
-from ttc.frontends.torch.settings import Settings
 from ttc.frontends.torch.stablehlo import Signature, write_stablehlo
 from ttc.frontends.torch.steps import Trace
 from ttc.frontends.torch.tracing import trace_graph
+from ttc.frontends.torch_options import Settings
 from ttc.runtime.buffer import Buffer
 from ttc.runtime.devices import device_for
 from ttc.runtime.executor import Executable
+from ttc.runtime.host.checks import CheckError
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,6 @@ class _Variant:
     trace: Trace
     results: Results
     widths: integers.Widths
-    lookups: Sequence[Lookup]
     executable: Executable
 
 
@@ -49,7 +50,7 @@ class CompiledGraph:
 
     def _variant(self, arguments: Sequence[Any], magnitudes: Sequence[int]) -> _Variant:
         key = tuple((x.shape, x.stride(), x.dtype) if isinstance(x, torch.Tensor) else x for x in arguments)
-        variants = self._variants.setdefault(key, [])
+        variants = self._variants.setdefault((key, current_precisions()), [])
         for variant in variants:
             if variant.widths.covers(magnitudes):
                 return variant
@@ -62,16 +63,17 @@ class CompiledGraph:
         program = compile_source(source, self._settings.options)
         record(program)
         executable = Executable(program, device_for(program))
-        variants.append(_Variant(trace, results, widths, find_lookups(trace), executable))
+        variants.append(_Variant(trace, results, widths, executable))
         return variants[-1]
 
     def _run(self, variant: _Variant, tensors: Sequence[torch.Tensor]) -> list[Any]:
         trace, updated, dtype_of = variant.trace, variant.results.updated, variant.widths.dtype_of
-        for lookup in variant.lookups:
-            lookup.check(tensors)
         inputs = self._mirrors.buffers(tensors, [dtype_of(x) for x in trace.inputs])
         inputs += [Buffer.from_host(arrays.to_numpy(draw.sample().to(dtype_of(draw.result)))) for draw in trace.draws]
-        buffers = variant.executable(inputs, donate=updated)
+        try:
+            buffers = variant.executable(inputs, donate=updated)
+        except CheckError as error:
+            raise as_eager(error) from None
         for position, buffer in zip(updated, buffers):
             self._mirrors.update(tensors[position], buffer)
         return variant.results.assemble(tensors, [arrays.from_numpy(x.numpy()) for x in buffers[len(updated) :]])

@@ -8,12 +8,13 @@ from typing import Any
 import torch
 from functorch.compile import make_boxed_func, min_cut_rematerialization_partition
 from torch._dynamo.backends.common import aot_autograd
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import one_hot, scaled_dot_product_attention
 from torch.utils.checkpoint import CheckpointPolicy
 
 from ttc.frontends.torch.compiled import CompiledGraph
-from ttc.frontends.torch.settings import Settings
-from ttc.runtime.errors import InputError
+from ttc.frontends.torch.precision import WIDENED, is_narrow
+from ttc.frontends.torch_options import Settings
+from ttc.hardware.errors import InputError
 
 
 def compile_for_cpu_tensors(
@@ -28,6 +29,8 @@ def compile_for_cpu_tensors(
 
     for node in graph.graph.find_nodes(op="call_function", target=scaled_dot_product_attention):
         node.target = _attention_of_rank_4
+    for node in graph.graph.find_nodes(op="call_function", target=one_hot):
+        node.target = _checked_one_hot
     graph.recompile()
 
     def compiler(name: str, aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
@@ -54,8 +57,16 @@ def _attention_of_rank_4(
     lacking = max(4 - max(x.dim() for x in heads), 0)
     heads = [x[(None,) * lacking] if lacking else x for x in heads]
     mask = attn_mask[None] if attn_mask is not None and attn_mask.dim() == 3 else attn_mask
-    result = scaled_dot_product_attention(heads[0], heads[1], heads[2], mask, *rest, **named)
+    with torch.fx.traceback.annotate({WIDENED: True} if is_narrow(query) else {}):  # with dropout, it is taken apart
+        result = scaled_dot_product_attention(heads[0], heads[1], heads[2], mask, *rest, **named)
     return result.reshape(result.shape[lacking:]) if lacking else result
+
+
+def _checked_one_hot(tensor: torch.Tensor, num_classes: int = -1) -> torch.Tensor:
+    """PyTorch traces it as a comparison, without eager mode's check."""
+    if num_classes > 0:
+        torch._assert_async(((tensor >= 0) & (tensor < num_classes)).all(), "a class is out of range for one_hot")
+    return one_hot(tensor, num_classes)
 
 
 def _partition(joint: torch.fx.GraphModule, *args: Any, **kwargs: Any) -> Any:

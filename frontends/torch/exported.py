@@ -9,8 +9,8 @@ from torch.export.graph_signature import InputKind, OutputKind
 from ttc.frontends.torch import integers
 from ttc.frontends.torch.stablehlo import Signature, write_stablehlo
 from ttc.frontends.torch.tracing import trace_graph
-from ttc.runtime.errors import InputError
-from ttc.runtime.hardware.tensors import Shape
+from ttc.hardware.errors import InputError
+from ttc.hardware.tensors import Shape
 
 
 def to_stablehlo(

@@ -27,7 +27,7 @@ _POSITIONS = {
 _COPIES = ("_to_copy", "convert_element_type", "clone", "alias")
 _MOVES = (*_COPIES, "view", "_unsafe_view", "unsqueeze", "squeeze", "expand", "permute", "transpose", "slice", "select")
 _READS = ("embedding", "index", "_unsafe_index", "index_select", "gather")  # their other tensors are positions
-_PRODUCTS = ("mm", "bmm", "mv", "dot", "addmm", "baddbmm", "convolution")
+_PRODUCTS = ("mm", "bmm", "mv", "dot", "addmm", "baddbmm", "convolution", "_int_mm")
 
 
 def _power(base: int, exponent: int) -> int:
@@ -40,6 +40,18 @@ def _terms(step: Step) -> int:
     if step.op._opname.startswith("cum"):
         return x.shape[step.args[1]] if x.dim() else 1
     return x.numel() // max(result.numel(), 1) if result is not None else 0
+
+
+def _product(step: Step, bounds: Sequence[int]) -> int:
+    """The tensors come first, and then any numbers that scale the product and its bias."""
+    count = sum(isinstance(x, torch.Tensor) for x in step.args)
+    return max(bounds[:count]) ** 2 * (step.args[1].numel() + 1) * max([1, *bounds[count:]])
+
+
+def _window_sum(step: Step, bounds: Sequence[int]) -> int:
+    """An average is no larger than its terms, but the sum that it is made from must fit as well."""
+    window = step.args[1]  # one size stands for all
+    return bounds[0] * (math.prod(window) if len(window) > 1 else window[0] ** (3 if "3d" in step.op._opname else 2))
 
 
 def _scatter(step: Step, bounds: Sequence[int]) -> int:
@@ -62,7 +74,8 @@ _GROWTH: dict[str, Callable[[Step, Sequence[int]], int]] = {
     **dict.fromkeys(
         ("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"), lambda step, bounds: 2 * max(bounds) + 1
     ),
-    **dict.fromkeys(_PRODUCTS, lambda step, bounds: max(bounds) ** 2 * (step.args[1].numel() + 1)),
+    **dict.fromkeys(_PRODUCTS, _product),
+    **dict.fromkeys(("avg_pool2d", "avg_pool3d"), _window_sum),
     **dict.fromkeys(("scatter_add", "scatter_reduce"), _scatter),
     "index_put": lambda step, bounds: _scatter(step, bounds) if True in step.args[3:] else max(bounds),
     "scatter": lambda step, bounds: _scatter(step, bounds) if "reduce" in step.kwargs else max(bounds),

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
-from ttc.runtime.program import Program
+from ttc.hardware.program import Program
 
 _open: dict[int, tuple[list[Program], Callable[[Program], None] | None]] = {}
 

@@ -15,12 +15,15 @@ from torch.utils import _pytree as pytree
 
 from ttc.dialects.context import bytecode_of, mlir_context, parse, run_passes
 from ttc.dialects.kit.attributes import decode
+from ttc.frontends.checks import require
 from ttc.frontends.pjrt import PLATFORM
 from ttc.frontends.torch import arrays
 from ttc.frontends.torch.aten import rule_for
 from ttc.frontends.torch.aten.elementwise import as_type
 from ttc.frontends.torch.integers import INT32_MAX, Widths
-from ttc.frontends.torch.steps import Step, Trace, is_constant
+from ttc.frontends.torch.precision import current_precisions
+from ttc.frontends.torch.steps import Check, Step, Trace, is_constant
+from ttc.runtime.host.checks import CONDITION
 
 _SCOPE = re.compile(r"\bstep(\d+)\b")
 _IGNORED = ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking")  # the result's spec says it
@@ -40,20 +43,27 @@ def write_stablehlo(trace: Trace, widths: Widths, signature: Signature, *, compo
     """As MLIR bytecode. Its arguments are the inputs that are not held, and then the random draws."""
     arguments = [x for position, x in enumerate(trace.inputs) if position not in signature.held]
     arguments += [draw.result for draw in trace.draws]
+    precisions = current_precisions()
 
     def main(*given: jax.Array) -> list[jax.Array]:
         builder = _Builder(widths, dict(zip(map(id, arguments), given)))
         for position, tensor in signature.held.items():
             builder.values[id(trace.inputs[position])] = jnp.asarray(arrays.to_numpy(tensor))
         for number, step in enumerate(trace.steps):
-            with jax.named_scope(f"step{number}"):
+            with jax.named_scope(f"step{number}"), jax.default_matmul_precision(precisions.of(step)):
                 builder.build(step)
+        for number, check in enumerate(trace.checks, len(trace.steps)):
+            with jax.named_scope(f"step{number}"):
+                builder.check(check)
         return [builder.array(x) for x in signature.results]
 
     jax.default_backend()  # finds the plugin, and with it the lowerings for its platform
     with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         function = jax.jit(main, keep_unused=True)
-        serialized = export.export(function, platforms=[PLATFORM])(*(_spec(x, widths) for x in arguments))
+        exporter = export.export(
+            function, platforms=[PLATFORM], disabled_checks=[export.DisabledSafetyCheck.custom_call(CONDITION)]
+        )
+        serialized = exporter(*(_spec(x, widths) for x in arguments))
     with mlir_context():
         module = parse(serialized.mlir_module_serialized, signature.name)
         _label(module, trace, signature)
@@ -80,6 +90,13 @@ class _Builder:
             small = arrays.compact(tensor)
             self.values[id(tensor)] = jnp.broadcast_to(self.constant(small).copy(), tuple(tensor.shape))
         return self.values[id(tensor)]
+
+    def check(self, check: Check) -> None:
+        values = self.array(check.condition.values)
+        holds = check.condition.holds(values)
+        for predicate, taken in check.branches:
+            holds |= self.array(predicate) != taken
+        require(holds, check.condition.failure, values if check.condition.failure.subject else None)
 
     def build(self, step: Step) -> None:
         rule = rule_for(step.op, step.args)
@@ -119,7 +136,7 @@ def _label(module: ir.Module, trace: Trace, signature: Signature) -> None:
     unknown = ir.Location.unknown()
     places = [
         ir.Location.name(op, ir.Location.file(file, line, 1) if file else unknown)
-        for op, file, line in (step.origin for step in trace.steps)
+        for op, file, line in [step.origin for step in trace.steps] + [check.origin for check in trace.checks]
     ]
 
     def move(op: Any, location: ir.Location) -> None:

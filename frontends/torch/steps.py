@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import torch
 from torch._subclasses import FakeTensor
 
-from ttc.runtime.errors import CompileError
+from ttc.frontends.checks import Failure, within
+from ttc.hardware.errors import CompileError
 
 
 class Origin(NamedTuple):
@@ -35,6 +36,7 @@ class Step:
     kwargs: Mapping[str, Any]
     results: Sequence[torch.Tensor | None]
     origin: Origin
+    is_widened: bool = False  # a part of an op on narrower floats, which needs no more than their digits
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,32 @@ class Draw:
     origin: Origin
 
 
+class Condition(NamedTuple):
+    """Each of `values` must lie within `ends`, or be `also`. Without `ends`, each must be true."""
+
+    values: torch.Tensor
+    ends: tuple[float, float] | None
+    failure: Failure
+    also: int | None = None
+
+    def holds(self, values: Any) -> Any:
+        """For these values as a NumPy or JAX array."""
+        inside = within(values, *self.ends) if self.ends else values
+        return inside if self.also is None else inside | within(values, self.also, self.also)
+
+
+class Check(NamedTuple):
+    condition: Condition
+    branches: Sequence[tuple[torch.Tensor, bool]]  # it counts only where each of these predicates has this value
+    origin: Origin
+
+
 @dataclass
 class Trace:
     inputs: list[torch.Tensor] = field(default_factory=list)
     draws: list[Draw] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
     outputs: list[Any] = field(default_factory=list)
     updates: dict[int, torch.Tensor] = field(default_factory=dict)  # the new value of the input at each position
 

@@ -14,9 +14,13 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ttc.frontends.torch import arrays
 from ttc.frontends.torch.aten import rule_for
-from ttc.frontends.torch.decompositions import decomposition_for
-from ttc.frontends.torch.steps import Draw, Origin, Step, Trace, is_constant
-from ttc.runtime.errors import TtcError
+from ttc.frontends.torch.conditions import conditions_of, has_conditions
+from ttc.frontends.torch.decompositions import decomposition_for, is_composite
+from ttc.frontends.torch.errors import as_eager
+from ttc.frontends.torch.precision import WIDENED, is_narrow
+from ttc.frontends.torch.steps import Check, Draw, Origin, Step, Trace, is_constant
+from ttc.hardware.errors import TtcError
+from ttc.runtime.host.checks import failure
 
 aten = torch.ops.aten
 
@@ -73,6 +77,9 @@ class _Tracer(TorchDispatchMode):
         self.trace, self._origin = Trace(), Origin("")
         self._fakes = fake_tensor.FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False)
         self._depth = 0
+        self._is_checked = True  # false among the parts of an op that eager mode runs whole
+        self._is_widened = False
+        self._branches: tuple[tuple[torch.Tensor, bool], ...] = ()
         self._constants = WeakIdKeyDictionary()
 
     def input(self, like: torch.Tensor) -> torch.Tensor:
@@ -93,6 +100,7 @@ class _Tracer(TorchDispatchMode):
                 values[node] = functools.reduce(getattr, node.target.split("."), graph)
             elif node.op == "call_function":
                 self._origin = origin_of(str(node.target), node.stack_trace or "")
+                self._is_widened = WIDENED in node.meta.get("custom", {})
                 values[node] = self._call(node.target, *torch.fx.map_arg((node.args, node.kwargs), values.__getitem__))
         return torch.fx.map_arg(graph.graph.output_node().args[0], values.__getitem__)
 
@@ -101,7 +109,7 @@ class _Tracer(TorchDispatchMode):
             if isinstance(target, torch._ops.OpOverload):
                 return self._dispatch(target, args, kwargs)
             if isinstance(target, torch._ops.HigherOrderOperator):
-                return self._nested(target.name(), args)
+                return self._nested(target.name(), args, kwargs)
             with self:
                 return target(*args, **kwargs)  # arithmetic on sizes, or an item of a tuple
         except _DEPENDS_ON_VALUES:
@@ -112,25 +120,33 @@ class _Tracer(TorchDispatchMode):
         except Exception as error:
             raise self._origin.refuse(f"is not supported in this form: {error}", _REMEDY) from error
 
-    def _nested(self, name: str, args: Sequence[Any]) -> Any:
+    def _nested(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if name == "invoke_subgraph":
             return self.run(args[0], args[2:])
         if name == "with_effects" and args[1].__name__.startswith(_CHECKS):
-            return args[0], None  # the token, and the check's result
+            return args[0], self._dispatch(args[1], args[2:], kwargs)  # the token, and the check's result
         if name != "cond":
             raise self._origin.refuse("is not supported", _REMEDY)
         condition, *branches, operands = args
         if not isinstance(condition, torch.Tensor) or is_constant(condition):
             return self.run(branches[0 if condition else 1], operands)
-        outcomes = [self.run(branch, operands) for branch in branches]  # they have no effects, so both may run
         with self:
-            return [a if a is None else torch.where(condition.reshape(()).bool(), a, b) for a, b in zip(*outcomes)]
+            condition = condition.reshape(()).bool()
+        outer, outcomes = self._branches, []
+        for branch, taken in zip(branches, (True, False)):  # they have no effects but checks, so both may run
+            self._branches = (*outer, (condition, taken))
+            outcomes.append(self.run(branch, operands))
+        self._branches = outer
+        with self:
+            return [a if a is None else torch.where(condition, a, b) for a, b in zip(*outcomes)]
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self._dispatch(op, args, kwargs or {})
 
     def _dispatch(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         name = str(op)
+        if has_conditions(op) and (self._is_checked or op.__name__.startswith(_CHECKS)):
+            self._check(op, args, kwargs)
         if op.__name__.startswith(_CHECKS):
             return None
         if op.namespace == "prim" or name.startswith(("aten.sym_", "aten.is_")):
@@ -147,13 +163,28 @@ class _Tracer(TorchDispatchMode):
         if op._schema.is_mutable:
             return self._update(op, args, kwargs)
         if rule:
-            return self._record(op, args, kwargs, op(*args, **kwargs))
+            results = self._record(op, args, kwargs, op(*args, **kwargs))
+            if kwargs.get("check_errors"):  # of a factorisation, whose last result tells
+                self._check(aten._linalg_check_errors.default, [results[-1], op._opname], {})
+            return results
         return self._take_apart(op, args, kwargs)
+
+    def _check(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        with self:
+            conditions = list(conditions_of(op, args, kwargs))
+        for condition in conditions:
+            if is_constant(condition.values):
+                values = arrays.to_numpy(condition.values.contiguous())
+                if not (wrong := values[~condition.holds(values)]).size:
+                    continue
+                if not self._branches:
+                    raise as_eager(failure(*condition.failure, self._origin.location, wrong[0]))
+            self.trace.checks.append(Check(condition, self._branches, self._origin))
 
     def _record(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> Any:
         if not any(result is x for x in args):
             args, kwargs = pytree.tree_map_only(torch.Tensor, self._kept, (list(args), dict(kwargs)))
-            self.trace.steps.append(Step(op, args, kwargs, pytree.tree_leaves(result), self._origin))
+            self.trace.steps.append(Step(op, args, kwargs, pytree.tree_leaves(result), self._origin, self._is_widened))
         return result
 
     def _kept(self, x: torch.Tensor) -> torch.Tensor:
@@ -182,9 +213,13 @@ class _Tracer(TorchDispatchMode):
                 op(*args, **kwargs)  # tells whether the values are the obstacle
             raise self._unsupported(op)
         self._depth += 1
+        outer = self._is_checked, self._is_widened
+        self._is_checked &= is_composite(op)
+        self._is_widened |= is_narrow(args)
         with self:
             parts = decomposition(*(list(x) if isinstance(x, list) else x for x in args), **kwargs)
         self._depth -= 1
+        self._is_checked, self._is_widened = outer
         if parts is NotImplemented:
             raise self._unsupported(op)
         if all(map(is_constant, _tensors(args, kwargs))):

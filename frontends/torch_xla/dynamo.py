@@ -11,10 +11,10 @@ from torch._dynamo.backends.common import aot_autograd
 from torch_xla.core.dynamo_bridge import extract_compiled_graph
 
 from ttc.compiler.options import Options
-from ttc.frontends.torch.settings import Settings
+from ttc.frontends.torch_options import Settings
 from ttc.frontends.torch_xla.attention import spell_out_attention
 from ttc.frontends.torch_xla.options import added_options, compiler_options
-from ttc.runtime.errors import InputError
+from ttc.hardware.errors import InputError
 
 
 def compile_for_xla_tensors(

@@ -8,7 +8,7 @@ from typing import Any
 
 from ttc.compiler.options import NAMES, PREFIX, Options
 from ttc.frontends.pjrt.callers import CALLERS
-from ttc.runtime.errors import InputError, choices
+from ttc.hardware.errors import InputError, choices
 
 CALLER = "torch_xla"
 # torch-xla finds a compiled graph by a hash that knows no options, but takes in this variable. It reads the value only

@@ -1,26 +1,30 @@
-"""Turns chains of elementwise calls and row reductions into kernels, where the cost model favours that."""
+"""Turns chains of elementwise calls and row reductions into kernels, where the cost model favours that.
+
+A call that would lose a NaN which the program could see becomes a kernel at any price, and at any level.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from ttc.dialects import ttnn
 from ttc.dialects.kit import Block, Function, Op, TensorOp, sort_by_use
 from ttc.dialects.kit.rewrite import erase_with_operands
 from ttc.dialects.ttkernel import KernelDefinition
-from ttc.passes.cluster.calls import is_plain_view, reduces_rows
+from ttc.hardware.costs.constants import HOST_CALL_NS
+from ttc.hardware.estimate import estimate
+from ttc.hardware.kernels.ir import Kernel
+from ttc.passes.cluster.calls import can_fuse, is_plain_view, reduces_rows
 from ttc.passes.cluster.constants import Ramps
 from ttc.passes.cluster.formula import Formula
 from ttc.passes.cluster.generate import generate
 from ttc.passes.cluster.groups import find_groups, find_row_groups, segments
 from ttc.passes.cluster.rows import generate_rows
+from ttc.passes.cluster.watched import watched_for_nan
 from ttc.passes.context import PassContext
-from ttc.passes.placement.lifetimes import blocks_of
-from ttc.passes.placement.ownership import is_update
-from ttc.runtime.hardware import costs
-from ttc.runtime.hardware.costs.constants import HOST_CALL_NS
-from ttc.runtime.kernels.ir import Kernel
+from ttc.passes.lifetimes import blocks_of
+from ttc.passes.ownership import is_update
 
 __all__ = ["cluster_elementwise"]
 
@@ -28,10 +32,14 @@ Group = Sequence[TensorOp]
 
 
 def cluster_elementwise(function: Function, context: PassContext) -> None:
-    fuser = _Fuser(context)
+    watched = set() if context.assumes_finite else watched_for_nan(function.block)
+    fuser = _Fuser(context, watched)
     for block in list(blocks_of(function.block)):
-        _fuse_all(block, find_row_groups, fuser.fuse_rows)
-        _fuse_all(block, find_groups, fuser.fuse)
+        if context.level:
+            _fuse_all(block, find_row_groups, fuser.fuse_rows)
+            _fuse_all(block, find_groups, fuser.fuse)
+        else:
+            _fuse_all(block, lambda ops: [[op] for op in ops if fuser.must_replace(op)], fuser.fuse)
 
 
 def _fuse_all(
@@ -49,23 +57,30 @@ def _fuse_all(
 class _Fuser:
     """Remembers kernels and prices by structure, since the layers of a model repeat."""
 
-    def __init__(self, context: PassContext) -> None:
-        self._context, self._ramps = context, Ramps()
+    def __init__(self, context: PassContext, watched: set[Op]) -> None:
+        self._context, self._watched, self._ramps = context, watched, Ramps()
         self._kernels: dict[Any, Kernel | None] = {}
         self._prices: dict[Any, float] = {}
         self._verdicts: dict[Kernel, bool] = {}
 
+    def must_replace(self, op: Any) -> TypeGuard[TensorOp]:
+        return op in self._watched and can_fuse(op) and not op.record().keeps_nan
+
+    def _formula(self, group: Group, movable: set[Op]) -> Formula:
+        return Formula(group, movable, self._ramps, keeps_nan=not self._watched.isdisjoint(group))
+
     def fuse(self, group: Group, movable: set[Op]) -> bool:
         """One kernel for the group, or for its parts where it is too large for a core."""
-        formula = Formula(group, movable, self._ramps)
+        formula = self._formula(group, movable)
         in_place = len(formula.replaced) == 1 and is_update(group[0])  # a kernel can do that, and the call cannot
-        if (len(formula.replaced) < 2 and not in_place) or not formula.results:
+        is_needed = in_place or any(map(self.must_replace, group))
+        if (len(formula.replaced) < 2 and not is_needed) or not formula.results:
             return False
         if (kernel := self._kernel(formula)) is None:
             scalars = sum(op.size == 1 for op in group)
             cut = scalars if 0 < scalars < len(group) else len(group) // 2
             return cut > 0 and self.fuse(group[:cut], movable) | self.fuse(group[cut:], movable)
-        if not in_place and self._kernel_price(formula, kernel) >= sum(map(self._price, formula.replaced)):
+        if not is_needed and self._kernel_price(formula, kernel) >= sum(map(self._price, formula.replaced)):
             return False
         _replace(formula, kernel)
         return True
@@ -74,7 +89,7 @@ class _Fuser:
         """One kernel for the group, if that beats calls for its reductions and kernels for the chains between."""
         if len(group) < 2 or not any(map(reduces_rows, group)):
             return False
-        formula = Formula(group, movable, self._ramps)
+        formula = self._formula(group, movable)
         if not formula.results:
             return False
         if (kernel := self._kernel(formula)) is None:
@@ -92,7 +107,7 @@ class _Fuser:
         for op in group:
             with_views += _with_views(op)
         for chain in find_groups(with_views):
-            formula = Formula(chain, movable, self._ramps)
+            formula = self._formula(chain, movable)
             calls = sum(map(self._price, formula.replaced))
             kernel = self._kernel(formula) if len(formula.replaced) > 1 and formula.results else None
             total += min(calls, self._kernel_price(formula, kernel)) if kernel else calls
@@ -115,7 +130,7 @@ class _Fuser:
         """The device waits for the host to enqueue a program that is shorter than that."""
         key = op.name, op.properties, *[tensor.spec for tensor in (*op.operands, *op.results)]
         if key not in self._prices:
-            cost = costs.estimate(op.record(), self._context.chip)
+            cost = estimate(op.record(), self._context.chip)
             self._prices[key] = max(cost.ns, cost.programs * HOST_CALL_NS)
         return self._prices[key]
 

@@ -9,52 +9,20 @@ import numpy as np
 
 from ttc.dialects import ttnn
 from ttc.dialects.kit import Op, Tensor
-from ttc.runtime.hardware import formats
-from ttc.runtime.hardware.tensors import DRAM, is_view
-from ttc.runtime.kernels.ir import FORMATS
-from ttc.runtime.kernels.streams import Term
+from ttc.hardware import formats
+from ttc.hardware.arithmetic import FUNCTIONS
+from ttc.hardware.kernels.ir import FORMATS
+from ttc.hardware.kernels.streams import Term
+from ttc.hardware.tensors import DRAM, is_view
 
-
-def _named(rows: dict[str, str]) -> dict[str, str]:
-    return {f"ttnn.{call}": op for call, op in rows.items()}
-
-
-_FUNCTIONS = "abs relu exp expm1 log log1p sqrt rsqrt sin cos tanh sigmoid silu gelu erf erfc floor ceil".split()  # noqa: SIM905
-_BITWISE = {f"bitwise_{name}": f"bitwise_{name}_binary_tile" for name in ("and", "or", "xor")}
-ON_FLOATS = _named(
-    {
-        **{name: f"{name}_tile" for name in _FUNCTIONS},
-        **{name: f"{name}_binary_tile" for name in ("eq", "ne", "lt", "le", "add", "div")},
-        "neg": "negative_tile",
-        "reciprocal": "recip_tile",
-        "subtract": "sub_binary_tile",
-        "multiply": "mul_binary_tile",
-        "pow": "power_binary_tile",
-        "maximum": "binary_max_tile",
-        "minimum": "binary_min_tile",
-        "where": "where_tile",
-    }
-)
-ON_INTEGERS = _named(
-    {
-        **{name: f"{name}_int32_tile" for name in ("eq", "ne", "lt", "le", "where")},
-        **_BITWISE,
-        "add": "add_int_tile",
-        "subtract": "sub_int_tile",
-        "multiply": "mul_int_tile",
-        "maximum": "binary_max_int32_tile",
-        "minimum": "binary_min_int32_tile",
-        "bitwise_left_shift": "binary_left_shift_tile",
-        "bitwise_right_shift": "binary_right_shift_tile",
-        "logical_right_shift": "binary_logical_right_shift_tile",
-    }
-)
-_MIRRORED = _named({"gt": "ttnn.lt", "ge": "ttnn.le"})
-_LOGICAL = _named({name.replace("bitwise", "logical"): op for name, op in _BITWISE.items()})
+_MIRRORED = {"gt": "lt", "ge": "le"}
+_LOGICAL = {f"logical_{name}": f"bitwise_{name}" for name in ("and", "or", "xor")}
 _COMPOSED = (ttnn.Typecast, ttnn.Clamp, ttnn.LogicalNot, ttnn.IsFinite, ttnn.BitwiseNot, ttnn.Neg, ttnn.Abs, ttnn.Relu)
-# These never leave more bits than bfloat16 has.
-_EXACT = (ttnn.Abs, ttnn.Neg, ttnn.Relu, ttnn.Where, ttnn.Maximum, ttnn.Minimum, ttnn.Clamp, ttnn.Floor, ttnn.Ceil)
-_TESTS = {*_MIRRORED, *_LOGICAL, "ttnn.eq", "ttnn.ne", "ttnn.lt", "ttnn.le", "ttnn.logical_not", "ttnn.isfinite"}
+
+
+def _tile_op(function: str, dtype: str) -> str:
+    tile = FUNCTIONS[function].on_integers if dtype == "int32" else FUNCTIONS[function].on_floats
+    return tile.name if tile else ""
 
 
 def is_plain(tensor: Tensor) -> bool:
@@ -67,10 +35,10 @@ def is_plain_view(op: Any) -> bool:
 
 
 def can_fuse(op: Op) -> bool:
-    if not isinstance(op, ttnn.Unary | ttnn.Binary | ttnn.Where) or not all(map(is_plain, (op, *op.operands))):
+    if not isinstance(op, ttnn.Elementwise) or not all(map(is_plain, (op, *op.operands))):
         return False
-    known = ON_INTEGERS if op.dtype == "int32" else ON_FLOATS
-    return op.name in known or op.name in _MIRRORED or op.name in _LOGICAL or isinstance(op, _COMPOSED)
+    name = op.record().function_name
+    return isinstance(op, _COMPOSED) or name in _MIRRORED or name in _LOGICAL or bool(_tile_op(name, op.dtype))
 
 
 def reduces_rows(op: Op) -> bool:
@@ -109,11 +77,11 @@ class Terms:
             return self._cast(op, operands[0])
         for name in getattr(op, "input_tensor_a_activations", None) or ():
             operands[0] = self.rounded(self._activation(name, operands[0], op.dtype), op.dtype)
-        value = self._unrounded(op, operands)
+        function = op.record().function_name
+        value = self._unrounded(op, function, operands)
         for name in getattr(op, "activations", None) or ():
             value = self._activation(name, value, op.dtype)
-        is_exact = isinstance(op, _EXACT) or op.name in _TESTS
-        return self.rounded(value, op.dtype) if is_rounded and not is_exact else value
+        return self.rounded(value, op.dtype) if is_rounded and not FUNCTIONS[function].is_exact else value
 
     def _reduction(self, op: ttnn.Reduction, value: int) -> int:
         if isinstance(op, ttnn.Max):
@@ -135,7 +103,7 @@ class Terms:
     def _activation(self, name: str, value: int, dtype: str) -> int:
         if dtype == "int32":
             return self.add("binary_max_int32_tile", [value, self.constant(0, dtype)])
-        return self.add(f"{name}_tile", [value])
+        return self.add(_tile_op(name, dtype), [value])
 
     def _cast(self, op: ttnn.Typecast, value: int) -> int:
         source = op.input_tensor.dtype
@@ -145,21 +113,20 @@ class Terms:
             return self.add("typecast_to_int32_tile", [value])
         return self.rounded(self.add("typecast_to_fp32_tile", [value]) if source == "int32" else value, op.dtype)
 
-    def _unrounded(self, op: Any, operands: list[int]) -> int:
-        table, x = ON_INTEGERS if op.dtype == "int32" else ON_FLOATS, operands[0]
-
-        def apply(call: str, *terms: int) -> int:
-            return self.add(table[f"ttnn.{call}"], terms)
+    def _unrounded(self, op: Any, function: str, operands: list[int]) -> int:
+        def apply(name: str, *terms: int) -> int:
+            return self.add(_tile_op(name, op.dtype), terms)
 
         def number(value: float) -> int:
             return self.constant(value, op.dtype)
 
-        if op.name in table:
-            return self.add("gelu_tanh_tile" if getattr(op, "variant", "") == "Tanh" else table[op.name], operands)
-        if op.name in _MIRRORED:
-            return self.add(table[_MIRRORED[op.name]], operands[::-1])
-        if op.name in _LOGICAL:
-            return self.add(_LOGICAL[op.name], [apply("ne", operand, number(0)) for operand in operands])
+        if _tile_op(function, op.dtype):
+            return apply(function, *operands)
+        if function in _MIRRORED:
+            return apply(_MIRRORED[function], *operands[::-1])
+        if function in _LOGICAL:
+            return self.add(_tile_op(_LOGICAL[function], "int32"), [apply("ne", each, number(0)) for each in operands])
+        x = operands[0]
         match op:
             case ttnn.Clamp(_, low, high):
                 return apply("minimum", apply("maximum", x, number(low)), number(high))

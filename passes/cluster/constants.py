@@ -8,8 +8,8 @@ import numpy as np
 
 from ttc.dialects import ttcore, ttir
 from ttc.dialects.kit import Tensor
-from ttc.passes.prepare.hoisting import evaluate
-from ttc.runtime.hardware.tensors import Shape
+from ttc.hardware.tensors import Shape
+from ttc.passes.statics import evaluate
 
 
 class Ramp(NamedTuple):

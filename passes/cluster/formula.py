@@ -10,19 +10,20 @@ import numpy as np
 
 from ttc.dialects import ttnn
 from ttc.dialects.kit import Op, Tensor, TensorOp
+from ttc.hardware.kernels.ir import KernelTensor, as_matrices, strides
+from ttc.hardware.kernels.streams import Stream
+from ttc.hardware.kernels.tile_math import FROM_BITS, TO_BITS
+from ttc.hardware.targets import TILE
+from ttc.hardware.tensors import Shape
 from ttc.passes.cluster.calls import Terms, is_plain, is_plain_view
 from ttc.passes.cluster.constants import Ramps
-from ttc.runtime.hardware.targets import TILE
-from ttc.runtime.hardware.tensors import Shape
-from ttc.runtime.kernels.ir import KernelTensor, as_matrices, strides
-from ttc.runtime.kernels.streams import Stream
 
 
 class Formula:
-    """`movable` are the ops around the group, whose operands it may read in their stead."""
+    """`movable` are the ops around the group, whose operands it may read in their stead. `keeps_nan` costs a little."""
 
-    def __init__(self, group: Sequence[TensorOp], movable: Collection[Op], ramps: Ramps) -> None:
-        self._movable, self._ramps, self._terms = movable, ramps, Terms()
+    def __init__(self, group: Sequence[TensorOp], movable: Collection[Op], ramps: Ramps, *, keeps_nan: bool) -> None:
+        self._movable, self._ramps, self._terms, self._keeps_nan = movable, ramps, Terms(), keeps_nan
         reduced = [op.input_tensor for op in group if isinstance(op, ttnn.Reduction)]
         self.has_rows, shape = bool(reduced), (reduced or group)[-1].shape
         self._width = as_matrices(shape)[-1]  # a value for each row is seen as broadcast along it
@@ -42,10 +43,15 @@ class Formula:
         outputs = tuple(self._values[op] for op in needed)
         if not keeps_bits:  # only on the way out, or a rounded maximum would equal none of its values
             outputs = tuple(self._terms.rounded(value, op.dtype) for value, op in zip(outputs, needed))
+        outputs = tuple(self._across(TO_BITS, value, op) for value, op in zip(outputs, needed))
         self.stream = Stream(shape, tuple(self._terms.numbers), outputs)
         self.input_types, self.output_types = (
             tuple(KernelTensor(tensor.shape, tensor.dtype) for tensor in side) for side in (self.inputs, self.results)
         )
+
+    def _across(self, step: str, value: int, tensor: Tensor) -> int:
+        """A value on its way from a buffer, or to one."""
+        return self._terms.add(step, [value]) if self._keeps_nan and tensor.dtype == "bfloat16" else value
 
     def _outside_users(self, tensor: Tensor) -> list[Any]:
         users: list[Any] = [user for user in tensor.users if user not in self._group]
@@ -90,7 +96,7 @@ class Formula:
             return self._terms.is_negative(positions, source.dtype) if ramp.is_mask else positions
         number = self.inputs.setdefault(source, len(self.inputs))
         view, start = _with_rank(view, len(shape)), _with_rank(start, len(shape), 0)
-        return self._terms.add("tensor", (), number, shape, view, start, extent)
+        return self._across(FROM_BITS, self._terms.add("tensor", (), number, shape, view, start, extent), source)
 
     def _element(self, source: Any) -> int:
         """A scalar is read where it lies, however it was cut out."""

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 
-from ttc.dialects.ttkernel import ThreadBuilder
-from ttc.passes.cluster.plumbing import DOUBLE, Generator, Tensors, take_word
-from ttc.runtime.hardware.targets import Chip
-from ttc.runtime.kernels import ir
-from ttc.runtime.kernels.ir import Kernel, Operand
-from ttc.runtime.kernels.streams import Stream
+from ttc.dialects.kit import Tensor
+from ttc.dialects.ttkernel import Operand
+from ttc.hardware.kernels.ir import Kernel
+from ttc.hardware.kernels.streams import Stream
+from ttc.hardware.targets import Chip
+from ttc.passes.cluster.plumbing import DOUBLE, Generator, Tensors
 
 
 def generate(stream: Stream, inputs: Tensors, outputs: Tensors, chip: Chip) -> Kernel | None:
     """None where the formula needs more registers, buffers or code than a core has."""
-    if ir.code_bytes(term.name for term in stream.terms) > ir.MAX_CODE_BYTES:
-        return None
     generator = _Generator(stream, inputs, outputs)
     return generator.kernel("elementwise", generator.tiles, chip)
 
@@ -42,74 +39,47 @@ class _Generator(Generator):
             buffer = self._buffer(output.dtype, 1 if is_scalar else DOUBLE, f"out{index}")
             (self._scalar_outputs if is_scalar else self._tile_outputs).append((term_number, buffer, index))
 
-    def reader(self) -> tuple[ir.Instruction, ...]:
-        thread = ThreadBuilder()
-        self._read_elements(thread)
+    def reader(self) -> None:
+        self._read_elements()
         if self._streamed:
-            with thread.share(self.tiles) as tile:
-                tiles = {number: self._source(thread, number, tile) for number in self._streamed}
-                self._read(thread, self._streamed, tiles)
-        return thread.finish()
+            with self._thread.share(self.tiles) as tile:
+                tiles = {number: self._source(number, tile) for number in self._streamed}
+                self._read(self._streamed, tiles)
 
-    def _source(self, thread: ThreadBuilder, number: int, tile: str) -> str:
+    def _source(self, number: int, tile: Tensor) -> Tensor:
         shape, view, _, extent = attributes = self._terms[number].detail[1:]
-        return tile if shape == view == extent else thread.emit("source_tile", tile, attributes=attributes)
+        return tile if shape == view == extent else self._thread.emit("source_tile", tile, attributes=attributes)
 
-    def compute(self) -> tuple[ir.Instruction, ...]:
-        thread = ThreadBuilder()
-        words = self._take_words(thread)
+    def compute(self) -> None:
+        self._take_words()
         per_tile = [number for number, term in enumerate(self._terms) if term.terms and number not in self._scalars]
         used = {x for number in per_tile for x in self._terms[number].terms}.union(x for x, *_ in self._tile_outputs)
-        worked_out = [number for number in self._scalars if number not in words]
+        worked_out = [number for number in self._scalars if number not in self._words]
         # DST is emptied after each tile, so a scalar that was worked out there comes back through a buffer.
         kept = {number: self._buffer("int32", 1, f"scalar{number}") for number in worked_out if number in used}
         if kept or self._scalar_outputs:
-            self._evaluate(thread, worked_out, words, [*kept.items(), *(each[:2] for each in self._scalar_outputs)])
-        words |= {number: take_word(thread, buffer, 0, 0) for number, buffer in kept.items()}
+            self._give(worked_out, [*kept.items(), *(each[:2] for each in self._scalar_outputs)])
+        for number, buffer in kept.items():
+            self._take_word(number, buffer)
         if self._tile_outputs:
-            with thread.share(self.tiles) as tile:
-                self._evaluate(thread, per_tile, words, [each[:2] for each in self._tile_outputs], tile)
-        return thread.finish()
+            with self._thread.share(self.tiles) as tile:
+                self._give(per_tile, [each[:2] for each in self._tile_outputs], tile)
 
-    def _evaluate(
-        self,
-        thread: ThreadBuilder,
-        numbers: Iterable[int],
-        words: dict[int, Operand],
-        packed: list[tuple[int, int]],
-        tile: str = "",
-    ) -> None:
-        """A leaf enters DST when it is first needed."""
-        registers: dict[int, int] = {}
+    def _load(self, number: int, at: Operand) -> int:
+        if number not in self._streamed:
+            return self._thread.tile("iota_tile", at, attributes=self._terms[number].detail)
+        self._thread.emit("cb_wait_front", self._streamed[number], 1)
+        register = self._thread.tile("copy_tile", self._streamed[number], 0)
+        self._thread.emit("cb_pop_front", self._streamed[number], 1)
+        return register
 
-        def register(number: int) -> int:
-            if number in words:
-                return thread.tile("fill_tile", words[number])
-            if number in self._streamed and number not in registers:
-                thread.emit("cb_wait_front", self._streamed[number], 1)
-                registers[number] = thread.tile("copy_tile", self._streamed[number], 0)
-                thread.emit("cb_pop_front", self._streamed[number], 1)
-            elif number not in registers:
-                registers[number] = thread.tile("iota_tile", tile, attributes=self._terms[number].detail)
-            return registers[number]
-
-        thread.emit("tile_regs_acquire")
-        for number in numbers:
-            name, operands, _ = self._terms[number]
-            # Tiles before numbers, since copying one in would make a number take up a real register.
-            given = {operand: register(operand) for operand in sorted(set(operands), key=words.__contains__)}
-            registers[number] = thread.tile(name, *map(given.__getitem__, operands))
-        thread.pack([(register(number), buffer) for number, buffer in packed])
-
-    def writer(self) -> tuple[ir.Instruction, ...]:
-        thread = ThreadBuilder()
+    def writer(self) -> None:
         for _, buffer, output in self._scalar_outputs:
-            thread.emit("cb_wait_front", buffer, 1)
-            with thread.loop(thread.emit("core_index"), 1):  # on the first core alone
-                thread.emit("noc_async_write_tile", 0, len(self._inputs) + output, buffer)
-                thread.emit("noc_async_write_barrier")
-            thread.emit("cb_pop_front", buffer, 1)
+            self._thread.emit("cb_wait_front", buffer, 1)
+            with self._thread.loop(self._thread.emit("core_index"), 1):  # on the first core alone
+                self._thread.emit("noc_async_write_tile", 0, len(self._inputs) + output, buffer)
+                self._thread.emit("noc_async_write_barrier")
+            self._thread.emit("cb_pop_front", buffer, 1)
         if self._tile_outputs:
-            with thread.share(self.tiles) as tile:
-                self._write(thread, tile, {output: buffer for _, buffer, output in self._tile_outputs})
-        return thread.finish()
+            with self._thread.share(self.tiles) as tile:
+                self._write(tile, {output: buffer for _, buffer, output in self._tile_outputs})

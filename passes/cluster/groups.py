@@ -8,9 +8,9 @@ from typing import Any
 
 from ttc.dialects import ttcore, ttnn
 from ttc.dialects.kit import Block, Op, TensorOp
+from ttc.hardware.kernels.ir import tiling
 from ttc.passes.cluster.calls import can_fuse, is_plain_view, reduces_rows
-from ttc.passes.placement.lifetimes import has_control_flow
-from ttc.runtime.kernels.streams import tiling
+from ttc.passes.lifetimes import has_control_flow
 
 _SCALAR = tiling(())
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from ttc.dialects.ttkernel import ThreadBuilder
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.targets import TILE, Chip
-from ttc.runtime.kernels import ir
-from ttc.runtime.kernels.ir import CircularBuffer, Kernel, KernelTensor, Operand
-from ttc.runtime.kernels.streams import Stream
+from ttc.dialects.ttkernel import Operand, ThreadBuilder
+from ttc.hardware.errors import CompileError
+from ttc.hardware.kernels import ir
+from ttc.hardware.kernels.ir import CircularBuffer, Kernel, KernelTensor
+from ttc.hardware.kernels.streams import Stream
+from ttc.hardware.targets import TILE, Chip
+from ttc.passes.kernels import lower_thread
 
 DOUBLE = 2  # one tile is moved while the other is worked on
 Tensors = tuple[KernelTensor, ...]
@@ -18,32 +19,42 @@ Tensors = tuple[KernelTensor, ...]
 class Generator:
     """Terms go by their numbers in the stream."""
 
+    _copies_at_each_use = False
+
     def __init__(self, stream: Stream, inputs: Tensors, outputs: Tensors) -> None:
-        self._terms, self._inputs, self._outputs = stream.terms, inputs, outputs
+        self._stream, self._terms, self._inputs, self._outputs = stream, stream.terms, inputs, outputs
         self.buffers: list[CircularBuffer] = []
         self._elements = {
             number: self._input_buffer(number, 1) for number, term in enumerate(self._terms) if term.name == "element"
         }
 
-    def reader(self) -> tuple[ir.Instruction, ...]:
+    def reader(self) -> None:
         raise NotImplementedError
 
-    def compute(self) -> tuple[ir.Instruction, ...]:
+    def compute(self) -> None:
         raise NotImplementedError
 
-    def writer(self) -> tuple[ir.Instruction, ...]:
+    def writer(self) -> None:
         raise NotImplementedError
 
     def kernel(self, name: str, pieces: int, chip: Chip) -> Kernel | None:
         """For so many pieces of work. None where it needs more registers, buffers or code than a core has."""
+        if ir.code_bytes(term.name for term in self._terms) > ir.MAX_CODE_BYTES:
+            return None
         try:
-            threads = self.reader(), self.compute(), self.writer()
+            threads = tuple(map(self._built, (self.reader, self.compute, self.writer)))
         except CompileError:
             return None
         cores, buffers = min(pieces, chip.cores), tuple(self.buffers)
-        kernel = Kernel(name, min(cores, chip.grid[0]), cores, self._inputs, self._outputs, buffers, threads)
+        grid = min(cores, chip.grid[0]), cores
+        kernel = Kernel(name, *grid, self._inputs, self._outputs, buffers, threads, formula=self._stream)
         size = ir.code_bytes(each.name for each in ir.walk(kernel.thread("compute")))
         return kernel if len(buffers) <= ir.MAX_BUFFERS and size <= ir.MAX_CODE_BYTES else None
+
+    def _built(self, build: Callable[[], None]) -> tuple[ir.Instruction, ...]:
+        self._thread = ThreadBuilder()
+        build()
+        return lower_thread(self._thread)
 
     def _buffer(self, dtype: str, tiles: int, name: str) -> int:
         self.buffers.append(CircularBuffer(dtype, tiles, name))
@@ -61,42 +72,69 @@ class Generator:
         matrix, row, column = index // (height * width), index // width % height, index % width
         return (matrix * down + row // TILE) * across + column // TILE, row % TILE, column % TILE
 
-    def _read_elements(self, thread: ThreadBuilder) -> None:
+    def _read_elements(self) -> None:
         if self._elements:
-            self._read(thread, self._elements, {number: self._place(number)[0] for number in self._elements})
+            self._read(self._elements, {number: self._place(number)[0] for number in self._elements})
 
-    def _read(self, thread: ThreadBuilder, buffers: Mapping[int, int], tiles: Mapping[int, Operand]) -> None:
+    def _read(self, buffers: Mapping[int, int], tiles: Mapping[int, Operand]) -> None:
         for number, tile in tiles.items():
-            thread.emit("cb_reserve_back", buffers[number], 1)
-            thread.emit("noc_async_read_tile", tile, self._terms[number].detail[0], buffers[number])
-        thread.emit("noc_async_read_barrier")
+            self._thread.emit("cb_reserve_back", buffers[number], 1)
+            self._thread.emit("noc_async_read_tile", tile, self._terms[number].detail[0], buffers[number])
+        self._thread.emit("noc_async_read_barrier")
         for number in tiles:
             if self._terms[number].name == "tensor":
                 _, shape, _, _, extent = self._terms[number].detail
                 for name, dim in ("spread_first_column", -1), ("spread_first_row", -2):
                     if extent[dim] < shape[dim]:
-                        thread.emit(name, buffers[number])
-            thread.emit("cb_push_back", buffers[number], 1)
+                        self._thread.emit(name, buffers[number])
+            self._thread.emit("cb_push_back", buffers[number], 1)
 
-    def _take_words(self, thread: ThreadBuilder) -> dict[int, Operand]:
+    def _take_words(self) -> None:
         """The bits of each constant, and of each scalar that is read."""
-        words = {number: term.detail[0] for number, term in enumerate(self._terms) if term.name == "bits"}
+        self._words = {number: term.detail[0] for number, term in enumerate(self._terms) if term.name == "bits"}
         for number, buffer in self._elements.items():
-            words[number] = take_word(thread, buffer, *self._place(number)[1:])
-        return words
+            self._take_word(number, buffer, *self._place(number)[1:])
 
-    def _write(self, thread: ThreadBuilder, tile: Operand, buffers: Mapping[int, int]) -> None:
+    def _take_word(self, number: int, buffer: int, row: int = 0, column: int = 0) -> None:
+        self._thread.emit("cb_wait_front", buffer, 1)
+        self._words[number] = self._thread.emit("read_tile_value", buffer, row, column)
+        self._thread.emit("cb_pop_front", buffer, 1)
+
+    def _load(self, number: int, at: Operand) -> int:
+        """Brings a term that is not worked out here into a register, at a turn of the loop."""
+        raise NotImplementedError
+
+    def _evaluate(self, numbers: Iterable[int], roots: Iterable[int], at: Operand = 0) -> list[int]:
+        """Works out these terms, and gives the registers of the roots. Any other enters DST when it is needed."""
+        registers: dict[int, int] = {}
+
+        def register(number: int) -> int:
+            if number in self._words:
+                return self._thread.tile("fill_tile", self._words[number])
+            if number not in registers and self._copies_at_each_use:
+                return self._load(number, at)
+            if number not in registers:
+                registers[number] = self._load(number, at)
+            return registers[number]
+
+        for number in numbers:
+            name, operands, _ = self._terms[number]
+            # Tiles before numbers, since copying one in would make a number take up a real register.
+            given = {each: register(each) for each in sorted(set(operands), key=self._words.__contains__)}
+            registers[number] = self._thread.tile(name, *map(given.__getitem__, operands))
+        return [register(root) for root in roots]
+
+    def _give(self, numbers: Iterable[int], packed: Sequence[tuple[int, int]], at: Operand = 0) -> None:
+        """Works out these terms, and pushes each packed one into its buffer."""
+        self._thread.emit("tile_regs_acquire")
+        registers = self._evaluate(numbers, [number for number, _ in packed], at)
+        self._thread.pack([(register, buffer) for register, (_, buffer) in zip(registers, packed)])
+
+    def _write(self, tile: Operand, buffers: Mapping[int, int]) -> None:
         """`buffers` are by the position of their output."""
         for output, buffer in buffers.items():
-            thread.emit("cb_wait_front", buffer, 1)
-            thread.emit("noc_async_write_tile", tile, len(self._inputs) + output, buffer)
-        thread.emit("noc_async_write_barrier")
+            self._thread.emit("cb_wait_front", buffer, 1)
+            self._thread.emit("noc_async_write_tile", tile, len(self._inputs) + output, buffer)
+        self._thread.emit("noc_async_write_barrier")
         for buffer in buffers.values():
-            thread.emit("cb_pop_front", buffer, 1)
-
-
-def take_word(thread: ThreadBuilder, buffer: int, row: int, column: int) -> str:
-    thread.emit("cb_wait_front", buffer, 1)
-    word = thread.emit("read_tile_value", buffer, row, column)
-    thread.emit("cb_pop_front", buffer, 1)
-    return word
+            self._thread.emit("cb_pop_front", buffer, 1)

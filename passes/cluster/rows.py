@@ -10,14 +10,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from ttc.dialects.ttkernel import ThreadBuilder
+from ttc.dialects.kit import Tensor
+from ttc.dialects.ttkernel import Operand
+from ttc.hardware.kernels import ir
+from ttc.hardware.kernels.ir import Kernel, KernelTensor
+from ttc.hardware.kernels.streams import NEGATIVE_ZERO, ROW_REDUCTIONS, Stream
+from ttc.hardware.targets import TILE, Chip
+from ttc.hardware.tensors import TILE_BYTES
 from ttc.passes.cluster.plumbing import DOUBLE, Generator, Tensors
-from ttc.runtime.hardware.targets import TILE, Chip
-from ttc.runtime.hardware.tensors import TILE_BYTES
-from ttc.runtime.kernels import ir
-from ttc.runtime.kernels.ir import Kernel, KernelTensor, Operand
-from ttc.runtime.kernels.row_tracer import NEGATIVE_ZERO, column_numbers
-from ttc.runtime.kernels.streams import ROW_REDUCTIONS, Stream
 
 L1_SHARE = 0.45  # for whole rows of the inputs, as much as a matmul's blocks may take
 
@@ -34,8 +34,6 @@ _THRIFTS = _Thrift(4, False), _Thrift(3, True), _Thrift(1, True)
 
 def generate_rows(stream: Stream, inputs: Tensors, outputs: Tensors, chip: Chip) -> Kernel | None:
     """None where the formula needs more registers, buffers or code than a core has."""
-    if ir.code_bytes(term.name for term in stream.terms) > ir.MAX_CODE_BYTES:
-        return None
     generators = (_RowGenerator(stream, inputs, outputs, chip, thrift) for thrift in _THRIFTS)
     return next(filter(None, (each.kernel("rowwise", each.rows, chip) for each in generators)), None)
 
@@ -43,7 +41,8 @@ def generate_rows(stream: Stream, inputs: Tensors, outputs: Tensors, chip: Chip)
 class _RowGenerator(Generator):
     def __init__(self, stream: Stream, inputs: Tensors, outputs: Tensors, chip: Chip, thrift: _Thrift) -> None:
         super().__init__(stream, inputs, outputs)
-        self._results, self._thrift = stream.outputs, thrift
+        self._results = stream.outputs
+        self._reductions_a_pass, self._copies_at_each_use = thrift
         self._width, self._columns = stream.shape[-1], ir.tile_counts(stream.shape)[-1]
         self.rows = KernelTensor(stream.shape, "float32").tiles // self._columns
         self._wide: set[int] = set()
@@ -75,7 +74,7 @@ class _RowGenerator(Generator):
             steps.append(max((steps[operand] for operand in term.terms), default=0) + (term.name in ROW_REDUCTIONS))
             if term.name in ROW_REDUCTIONS:
                 by_step.setdefault(steps[-1], []).append(number)
-        most = self._thrift.reductions_a_pass
+        most = self._reductions_a_pass
         return [
             each[start : start + most] for _, each in sorted(by_step.items()) for start in range(0, len(each), most)
         ]
@@ -100,43 +99,41 @@ class _RowGenerator(Generator):
         summed = [[self._terms[number].terms[0] for number in numbers] for numbers in self._reductions]
         return summed + [[self._results[index] for index in self._wide_outputs]] * bool(self._wide_outputs)
 
-    def reader(self) -> tuple[ir.Instruction, ...]:
-        thread = ThreadBuilder()
-        self._read_elements(thread)
+    def reader(self) -> None:
+        self._read_elements()
         passes = [list(self._wide_inputs)] if self._held_rows else map(self._in_pass, self._pass_roots())
-        with thread.share(self.rows) as row:
-            first = thread.emit("arith.muli", row, self._columns)
+        with self._thread.share(self.rows) as row:
+            first = self._thread.emit("arith.muli", row, self._columns)
             if self._narrow_inputs:
-                self._read(thread, self._narrow_inputs, self._sources(thread, self._narrow_inputs, first))
+                self._read(self._narrow_inputs, self._sources(self._narrow_inputs, first))
             for numbers in passes:
                 if leaves := [number for number in numbers if number in self._wide_inputs]:
-                    with thread.loop(0, self._columns) as column:
-                        tile = thread.emit("arith.addi", first, column)
-                        self._read(thread, self._wide_inputs, self._sources(thread, leaves, tile))
-        return thread.finish()
+                    with self._thread.loop(0, self._columns) as column:
+                        tile = self._thread.emit("arith.addi", first, column)
+                        self._read(self._wide_inputs, self._sources(leaves, tile))
 
-    def _sources(self, thread: ThreadBuilder, leaves: Iterable[int], tile: str) -> dict[int, Operand]:
-        return {leaf: thread.emit("source_tile", tile, attributes=self._terms[leaf].detail[1:]) for leaf in leaves}
+    def _sources(self, leaves: Iterable[int], tile: Tensor) -> dict[int, Operand]:
+        return {
+            leaf: self._thread.emit("source_tile", tile, attributes=self._terms[leaf].detail[1:]) for leaf in leaves
+        }
 
-    def writer(self) -> tuple[ir.Instruction, ...]:
-        thread = ThreadBuilder()
-        with thread.share(self.rows) as row:
+    def writer(self) -> None:
+        with self._thread.share(self.rows) as row:
             if self._narrow_outputs:
-                self._write(thread, row, self._narrow_outputs)
+                self._write(row, self._narrow_outputs)
             if self._wide_outputs:
-                first = thread.emit("arith.muli", row, self._columns)
-                with thread.loop(0, self._columns) as column:
-                    self._write(thread, thread.emit("arith.addi", first, column), self._wide_outputs)
-        return thread.finish()
+                first = self._thread.emit("arith.muli", row, self._columns)
+                with self._thread.loop(0, self._columns) as column:
+                    self._write(self._thread.emit("arith.addi", first, column), self._wide_outputs)
 
-    def compute(self) -> tuple[ir.Instruction, ...]:
-        thread = self._thread = ThreadBuilder()
-        self._words, self._kept = self._take_words(thread), dict(self._narrow_inputs)
+    def compute(self) -> None:
+        self._take_words()
+        self._kept = dict(self._narrow_inputs)
         self._arrived: set[int] = set()
-        with thread.share(self.rows) as row:
-            self._first = thread.emit("arith.muli", row, self._columns)
+        with self._thread.share(self.rows) as row:
+            self._first = self._thread.emit("arith.muli", row, self._columns)
             for buffer in self._kept.values():
-                thread.emit("cb_wait_front", buffer, 1)
+                self._thread.emit("cb_wait_front", buffer, 1)
             for numbers in self._reductions:
                 self._reduce(numbers)
             if self._narrow_outputs:
@@ -144,11 +141,10 @@ class _RowGenerator(Generator):
             if self._wide_outputs:
                 self._give_results()
             for buffer in self._kept.values():
-                thread.emit("cb_pop_front", buffer, 1)
+                self._thread.emit("cb_pop_front", buffer, 1)
             for buffer in self._wide_inputs.values() if self._held_rows else ():
-                thread.emit("cb_wait_front", buffer, self._columns)
-                thread.emit("cb_pop_front", buffer, self._columns)
-        return thread.finish()
+                self._thread.emit("cb_wait_front", buffer, self._columns)
+                self._thread.emit("cb_pop_front", buffer, self._columns)
 
     def _new_buffers(self, numbers: Iterable[int]) -> dict[int, int]:
         return {number: self._buffer("int32", 1, f"row{number}") for number in numbers}  # as int32, any bits last
@@ -159,44 +155,44 @@ class _RowGenerator(Generator):
             self._thread.emit("cb_wait_front", buffer, 1)
 
     def _once_a_row(self, packed: Sequence[tuple[int, int]]) -> None:
-        self._thread.emit("tile_regs_acquire")
-        roots = [number for number, _ in packed]
-        registers = self._evaluate(self._needed(roots, self._kept.__contains__), roots)
-        self._thread.pack([(register, buffer) for register, (_, buffer) in zip(registers, packed)])
+        needed = self._needed([number for number, _ in packed], self._kept.__contains__)
+        self._give(self._unknown(needed), packed)
+
+    def _unknown(self, numbers: Iterable[int]) -> list[int]:
+        return [number for number in numbers if self._terms[number].terms and number not in self._kept]
 
     def _prepare(self, roots: Sequence[int]) -> list[int]:
         """Works out what is the same all along the row, and gives the terms of the pass."""
         numbers = self._in_pass(roots)
-        for number in sorted(numbers):
-            if number not in self._wide and number not in self._kept and self._terms[number].terms:
-                buffers = self._new_buffers([number])
-                self._once_a_row(list(buffers.items()))
-                self._keep(buffers)
+        for number in self._unknown(sorted(set(numbers) - self._wide)):
+            buffers = self._new_buffers([number])
+            self._once_a_row(list(buffers.items()))
+            self._keep(buffers)
         return numbers
 
     def _reduce(self, numbers: Sequence[int]) -> None:
-        thread, roots = self._thread, [self._terms[number].terms[0] for number in numbers]
+        roots = [self._terms[number].terms[0] for number in numbers]
         kinds, needed = [ROW_REDUCTIONS[self._terms[number].name] for number in numbers], self._prepare(roots)
-        thread.emit("tile_regs_acquire")
-        totals = [thread.tile("fill_tile", kind.identity) for kind in kinds]
-        with thread.loop(0, self._columns) as column:
+        self._thread.emit("tile_regs_acquire")
+        totals = [self._thread.tile("fill_tile", kind.identity) for kind in kinds]
+        with self._thread.loop(0, self._columns) as column:
             values = self._at_column(needed, roots, column)
             if self._width % TILE:
-                positions = thread.tile("iota_tile", column, attributes=column_numbers(self._width))
-                inside = thread.tile("lt_int32_tile", positions, thread.tile("fill_tile", self._width))
+                positions = self._thread.tile("iota_tile", column, attributes=((1, self._width), (0,), (0, 1)))
+                inside = self._thread.tile("lt_int32_tile", positions, self._thread.tile("fill_tile", self._width))
                 values = [
-                    thread.tile("where_int32_tile", inside, value, thread.tile("fill_tile", kind.identity))
+                    self._thread.tile("where_int32_tile", inside, value, self._thread.tile("fill_tile", kind.identity))
                     for kind, value in zip(kinds, values)
                 ]
             for kind, total, value in zip(kinds, totals, values):
-                thread.emit(kind.combine, total, value, total)
+                self._thread.emit(kind.combine, total, value, total)
         spreads = []
         for kind, total in zip(kinds, totals):
-            thread.emit(kind.finish, total)
-            spreads.append(thread.tile("fill_tile", NEGATIVE_ZERO))
-            thread.emit("sfpu_add_bcast_col", spreads[-1], total)
+            self._thread.emit(kind.finish, total)
+            spreads.append(self._thread.tile("fill_tile", NEGATIVE_ZERO))
+            self._thread.emit("sfpu_add_bcast_col", spreads[-1], total)
         buffers = self._new_buffers(numbers)
-        thread.pack(list(zip(spreads, buffers.values())))
+        self._thread.pack(list(zip(spreads, buffers.values())))
         self._keep(buffers)
 
     def _give_results(self) -> None:
@@ -206,48 +202,25 @@ class _RowGenerator(Generator):
             self._thread.emit("tile_regs_acquire")
             self._thread.pack(list(zip(self._at_column(needed, roots, column), self._wide_outputs.values())))
 
-    def _at_column(self, needed: Sequence[int], roots: Sequence[int], column: str) -> list[int]:
-        thread = self._thread
+    def _at_column(self, needed: Sequence[int], roots: Sequence[int], column: Tensor) -> list[int]:
         buffers = [self._wide_inputs[number] for number in needed if number in self._wide_inputs]
         if not self._held_rows:
             for buffer in buffers:
-                thread.emit("cb_wait_front", buffer, 1)
+                self._thread.emit("cb_wait_front", buffer, 1)
         elif awaited := [buffer for buffer in buffers if buffer not in self._arrived]:
-            count = thread.emit("arith.addi", column, 1)
+            count = self._thread.emit("arith.addi", column, 1)
             for buffer in awaited:
-                thread.emit("cb_wait_front", buffer, count)
+                self._thread.emit("cb_wait_front", buffer, count)
             self._arrived.update(awaited)
-        registers = self._evaluate(needed, roots, column)
+        registers = self._evaluate(self._unknown(needed), roots, column)
         for buffer in () if self._held_rows else buffers:
-            thread.emit("cb_pop_front", buffer, 1)
+            self._thread.emit("cb_pop_front", buffer, 1)
         return registers
 
-    def _evaluate(self, needed: Sequence[int], roots: Sequence[int], column: str = "") -> list[int]:
-        """Gives the registers of the roots. A leaf enters DST when it is needed."""
-        thread, registers = self._thread, dict[int, int]()
-
-        def register(number: int) -> int:
-            if number in registers:
-                return registers[number]
-            if number in self._words:
-                return thread.tile("fill_tile", self._words[number])
-            loaded = self._load(number, column)
-            if not self._thrift.copies_at_each_use:
-                registers[number] = loaded
-            return loaded
-
-        for number in needed:
-            name, operands, _ = self._terms[number]
-            if operands and number not in self._kept:
-                given = {each: register(each) for each in sorted(set(operands), key=self._words.__contains__)}
-                registers[number] = thread.tile(name, *map(given.__getitem__, operands))
-        return [register(root) for root in roots]
-
-    def _load(self, number: int, column: str) -> int:
-        thread = self._thread
+    def _load(self, number: int, column: Operand) -> int:
         if number in self._kept:
-            return thread.tile("copy_tile", self._kept[number], 0)
+            return self._thread.tile("copy_tile", self._kept[number], 0)
         if number in self._wide_inputs:
-            return thread.tile("copy_tile", self._wide_inputs[number], column if self._held_rows else 0)
-        tile = thread.emit("arith.addi", self._first, column) if column else self._first
-        return thread.tile("iota_tile", tile, attributes=self._terms[number].detail)
+            return self._thread.tile("copy_tile", self._wide_inputs[number], column if self._held_rows else 0)
+        tile = self._thread.emit("arith.addi", self._first, column) if column else self._first
+        return self._thread.tile("iota_tile", tile, attributes=self._terms[number].detail)

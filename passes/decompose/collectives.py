@@ -3,15 +3,16 @@
 import functools
 import math
 
-from ttc.dialects import shapes, ttir
+from ttc.dialects import ttir
 from ttc.dialects.kit import Function, Tensor, rewrite
 from ttc.dialects.ttir import build
+from ttc.hardware import dtypes, shapes
+from ttc.hardware.mesh import Mesh
+from ttc.hardware.ops.collectives import RANK, cuts_between_tiles, scatter_dim
+from ttc.hardware.targets import TILE
+from ttc.hardware.tensors import Shape, ceil_div, round_up
 from ttc.passes.context import PassContext
-from ttc.runtime import dtypes
-from ttc.runtime.hardware.mesh import Mesh
-from ttc.runtime.hardware.rules.collectives import RANK, cuts_between_tiles, scatter_dim
-from ttc.runtime.hardware.targets import TILE
-from ttc.runtime.hardware.tensors import Shape, ceil_div, round_up
+from ttc.passes.decompose.parts import is_split
 
 _WORD_BITS = 32
 _LARGE_SUM = 1 << 16  # elements; below it, two more calls take longer than the bytes that they save
@@ -84,6 +85,18 @@ def sum_other_types(op: ttir.AllReduce | ttir.ReduceScatter) -> Tensor | None:
         return None
     if dtypes.is_float(op.dtype) and op.dtype not in dtypes.HOST_ONLY:
         return build.cast(op.clone(input=build.cast(op.input, "float32")), op.dtype)
+    return _sum_on_arrival(op)
+
+
+def sum_precise_products(context: PassContext, op: ttir.AllReduce | ttir.ReduceScatter) -> Tensor | None:
+    """ttnn adds across chips on the matrix unit, which would cut what a split product has kept."""
+    x = op.input
+    while isinstance(x, ttir.Movement | ttir.Pad | ttir.Concat):
+        x = x.operands[0]
+    return _sum_on_arrival(op) if is_split(context, x) else None
+
+
+def _sum_on_arrival(op: ttir.AllReduce | ttir.ReduceScatter) -> Tensor:
     stack = _gather_stack(op) if isinstance(op, ttir.AllReduce) else _exchange_stack(op, op.scatter_dim)
     total: Tensor = functools.reduce(build.add, _parts(stack, op.shape))
     return total
@@ -142,5 +155,6 @@ def exchange_ragged(op: ttir.AllToAll) -> Tensor | None:
 def decompose_collectives(function: Function, context: PassContext) -> None:
     if any(isinstance(op, ttir.Collective) for op in function.block.walk()):
         by_axis = functools.partial(one_axis_at_a_time, context.mesh)
+        precise = functools.partial(sum_precise_products, context)
         for_tiles = pad_large_sum, gather_ragged, split_ragged, exchange_ragged
-        rewrite(function.block, (drop_idle, by_axis, sum_other_types, move_as_words, *for_tiles))
+        rewrite(function.block, (drop_idle, precise, by_axis, sum_other_types, move_as_words, *for_tiles))

@@ -8,7 +8,7 @@ import numpy as np
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
-from ttc.runtime import dtypes
+from ttc.hardware import dtypes
 
 _MANTISSA_BITS, _BIAS = 23, 127
 _EXPONENT, _SIGN = 0x7F800000, -(1 << 31)

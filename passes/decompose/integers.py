@@ -3,7 +3,7 @@
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
-from ttc.runtime import dtypes
+from ttc.hardware import dtypes
 
 INT_MIN, INT_MAX = dtypes.integer_range("int32")
 EXACT_FLOAT_BITS = 24

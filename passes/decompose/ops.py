@@ -3,17 +3,23 @@
 import functools
 import math
 
-from ttc.dialects import shapes, ttir
-from ttc.dialects.kit import Function, Tensor, rewrite
+from ttc.dialects import ttir
+from ttc.dialects.kit import Function, Op, Tensor, rewrite
 from ttc.dialects.ttir import build
+from ttc.hardware import dtypes, shapes
+from ttc.hardware.ops.movement import CONCAT_MOST_TENSORS
+from ttc.hardware.targets import TILE
+from ttc.hardware.tensors import round_up
 from ttc.passes.context import PassContext
-from ttc.passes.lower.images import runs_natively
-from ttc.passes.prepare import Statics
+from ttc.passes.decompose.integer_products import decompose_integer_matmul
+from ttc.passes.decompose.parts import is_split, split_matmul
+from ttc.passes.native import runs_natively
 from ttc.passes.simplify import NORMAL_FORM
 from ttc.passes.sliding import slide
-from ttc.runtime import dtypes
+from ttc.passes.statics import Statics
 
-MAX_PRODUCTS = 1 << 24  # that an integer matmul holds at once
+MAX_TAPS = 128  # of a window that is summed tap by tap
+MAX_PATCHES = 1 << 26  # elements that a precise convolution splits at once; each takes some 30 bytes
 
 
 def decompose_update_slice(op: ttir.UpdateSlice) -> Tensor:
@@ -26,21 +32,12 @@ def decompose_update_slice(op: ttir.UpdateSlice) -> Tensor:
     return build.where(build.equal(offsets, clamped), ttir.Gather(op.patch, clamped, op.dim), op.input)
 
 
-def decompose_integer_matmul(op: ttir.Matmul) -> Tensor | None:
-    """The matrix unit has no exact integers."""
-    if dtypes.is_float(op.dtype) or op.dtype in dtypes.HOST_ONLY:
+def decompose_concat(op: ttir.Concat) -> Tensor | None:
+    """ttnn joins many tensors in batches too. Doing it here spares later passes a walk over all parts for each one."""
+    if len(op.inputs) <= CONCAT_MOST_TENSORS:
         return None
-    a, b = (build.swap_last(x) if swap else x for x, swap in ((op.a, op.transpose_a), (op.b, not op.transpose_b)))
-    a, b = (
-        build.reshape(x, shape) for x, shape in ((a, (*a.shape[:-1], 1, -1)), (b, (*b.shape[:-2], 1, *b.shape[-2:])))
-    )
-    inner, total = a.shape[-1], ttir.Max if op.dtype == "bool" else ttir.Sum
-    step = max(MAX_PRODUCTS // op.size, math.isqrt(inner))
-    parts: list[Tensor] = []
-    for begin in range(0, inner, step):
-        chunks = (build.slice_along(x, x.rank - 1, begin, min(begin + step, inner)) for x in (a, b))
-        parts.append(total(build.multiply(*chunks), (op.rank,)))
-    return build.reshape(functools.reduce(build.add, parts), op.shape)
+    batches = [op.inputs[first : first + TILE] for first in range(0, len(op.inputs), TILE)]  # so each fills its tiles
+    return build.concat([build.concat(batch, op.dim) for batch in batches], op.dim)
 
 
 def _edges(padding: tuple[int, ...]) -> list[tuple[int, ...]]:
@@ -48,8 +45,15 @@ def _edges(padding: tuple[int, ...]) -> list[tuple[int, ...]]:
 
 
 def decompose_convolution(statics: Statics, context: PassContext, op: ttir.Conv2d) -> Tensor | None:
-    """ttnn.conv2d rearranges its weights on the host, so computed ones go through patches and a matmul."""
-    if all(x in statics for x in op.operands[1:]) and runs_natively(op, context):
+    """ttnn.conv2d rearranges its weights on the host, so computed ones go through patches and a matmul.
+
+    So does a precise convolution, since ttnn.conv2d cuts its partial sums to 11 bits.
+    """
+    has_weights = all(x in statics for x in op.operands[1:])
+    if is_split(context, op) and not (has_weights and context.compresses_weights):
+        if smaller := _channel_by_channel(op) or _in_halves(op):
+            return smaller
+    elif has_weights and runs_natively(op, context):
         return None
     (batch, *size, out), (_, channels, *window), groups = op.shape, op.weight.shape, op.groups
     image = build.pad(op.input, 0, _edges(op.padding))
@@ -73,11 +77,47 @@ def decompose_convolution(statics: Statics, context: PassContext, op: ttir.Conv2
     patches = build.reshape(image, (*stacked, batch * math.prod(size), -1))
     weight = build.swap_last(build.reshape(build.permute(op.weight, (0, 2, 3, 1)), (*stacked, out // groups, -1)))
     if groups == 1 and (op.bias or op.activation):
-        return build.reshape(ttir.Linear(patches, weight, op.dtype, bias=op.bias, activation=op.activation), op.shape)
-    result: Tensor = ttir.Matmul(patches, weight, op.dtype)
+        linear = ttir.Linear(patches, weight, op.dtype, precision=op.precision, bias=op.bias, activation=op.activation)
+        return build.reshape(linear, op.shape)
+    result: Tensor = ttir.Matmul(patches, weight, op.dtype, precision=op.precision)
     result = build.reshape(build.permute(result, (1, 0, 2)) if groups > 1 else result, op.shape)
+    return _finish(op, result)
+
+
+def _finish(op: ttir.Conv2d, result: Tensor) -> Tensor:
     result = build.add(result, op.bias) if op.bias else result
     return ttir.ACTIVATIONS[op.activation](result) if op.activation else result
+
+
+def _channel_by_channel(op: ttir.Conv2d) -> Tensor | None:
+    """A depthwise convolution on the vector unit, which keeps all of float32."""
+    (_, *size, out), (_, channels, *window) = op.shape, op.weight.shape
+    if channels > 1 or not 1 < op.groups == out or math.prod(window) > MAX_TAPS:
+        return None
+    image, weight = build.pad(build.cast(op.input, "float32"), 0, _edges(op.padding)), build.cast(op.weight, "float32")
+    weight, terms = build.permute(weight, (2, 3, 1, 0)), []
+    for column in range(window[1]):
+        columns = _strided(image, 2, column * op.dilation[1], size[1], op.stride[1])
+        for row in range(window[0]):
+            tap = build.slice_(weight, (row, column, 0, 0), (row + 1, column + 1, 1, out))
+            terms.append(build.multiply(_strided(columns, 1, row * op.dilation[0], size[0], op.stride[0]), tap))
+    return _finish(op, build.cast(functools.reduce(build.add, terms), op.dtype))
+
+
+def _in_halves(op: ttir.Conv2d) -> Tensor | None:
+    """Half of the images, or of the rows, at a time, where the parts of all patches would crowd DRAM."""
+    (batch, rows, columns, _), (_, channels, height, width) = op.shape, op.weight.shape
+    if batch * rows * columns * op.groups * round_up(channels * height * width, TILE) <= MAX_PATCHES:
+        return None
+    if batch > 1:
+        images = build.slice_along(op.input, 0, 0, batch // 2), build.slice_along(op.input, 0, batch // 2)
+        return build.concat([op.clone(input=half) for half in images], 0)
+    if rows == 1:
+        return None
+    image, reach = build.pad(op.input, 0, _edges(op.padding)), (height - 1) * op.dilation[0] + 1
+    spans = (0, rows // 2 - 1), (rows // 2, rows - 1)
+    bands = (build.slice_along(image, 1, first * op.stride[0], last * op.stride[0] + reach) for first, last in spans)
+    return build.concat([op.clone(input=band, padding=(0, 0, 0, 0)) for band in bands], 1)
 
 
 def _strided(x: Tensor, dimension: int, begin: int, count: int, step: int) -> Tensor:
@@ -100,14 +140,18 @@ def decompose_pool(context: PassContext, op: ttir.Pool2d) -> Tensor | None:
     return build.divide(values[0], op.divisor) if isinstance(op, ttir.AvgPool2d) else values[0]
 
 
+def _may_decompose(op: Op) -> bool:
+    if isinstance(op, ttir.Matmul):
+        return bool(op.precision) or not dtypes.is_float(op.dtype)
+    return isinstance(op, ttir.UpdateSlice | ttir.Conv2d | ttir.Pool2d)
+
+
 def decompose_ops(function: Function, context: PassContext) -> None:
-    kinds = ttir.UpdateSlice | ttir.Conv2d | ttir.Pool2d
-    found = [
-        op
-        for op in function.block.walk()
-        if isinstance(op, kinds) or (isinstance(op, ttir.Matmul) and not dtypes.is_float(op.dtype))
-    ]
-    if found:
-        convolution = functools.partial(decompose_convolution, Statics(function, context), context)
+    block = function.block
+    if any(map(_may_decompose, block.walk())):
+        statics = Statics(function, context)
+        on_weights = [functools.partial(p, statics, context) for p in (decompose_convolution, split_matmul)]
         pool = functools.partial(decompose_pool, context)
-        rewrite(function.block, (*NORMAL_FORM, decompose_update_slice, decompose_integer_matmul, convolution, pool))
+        rewrite(block, (*NORMAL_FORM, decompose_update_slice, decompose_integer_matmul, *on_weights, pool))
+    if any(isinstance(op, ttir.Concat) and len(op.inputs) > CONCAT_MOST_TENSORS for op in block.walk()):
+        rewrite(block, (decompose_concat,))

@@ -3,13 +3,17 @@
 Ops that only move or choose values need nothing. The others compute in int32 or float32, then wrap or round.
 """
 
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
 from ttc.dialects import ttcore, ttir
-from ttc.dialects.kit import Function, Op, Tensor, TensorOp, rewrite
+from ttc.dialects.kit import Block, Function, Op, Tensor, TensorOp, rewrite
+from ttc.dialects.kit.rewrite import Pattern
 from ttc.dialects.ttir import build
+from ttc.hardware import dtypes
 from ttc.passes.context import PassContext
 from ttc.passes.decompose import floats, integers
 from ttc.passes.simplify import algebra, movement
-from ttc.runtime import dtypes
 
 _ORDERED = (
     ttir.Less
@@ -112,36 +116,34 @@ def _emulate(op: TensorOp) -> Tensor | None:
     return None
 
 
-def emulate_types(function: Function, context: PassContext) -> None:
+def replace_each(
+    block: Block, ops: Iterable[Op], replace: Callable[[Any], Tensor | None], tidy: Sequence[Pattern] = ()
+) -> None:
+    """Once each, as a replacement may hold its op, so `rewrite` would never end. What the host computes is left."""
     changed = False
-    for op in list(function.block.walk()):
-        computes = isinstance(op, _COMPUTING) or (isinstance(op, ttir.Scatter) and op.accumulate)
-        if (
-            not computes
-            or isinstance(op, ttir.Retype)
-            or isinstance(op.block.parent, ttcore.LoadCached)
-            or needs_host(op)
-        ):
+    for op in list(ops):
+        if not isinstance(op, TensorOp) or isinstance(op.block.parent, ttcore.LoadCached) or needs_host(op):
             continue
-        assert isinstance(op, TensorOp)
         with op.before():
-            replacement = _emulate(op)
+            replacement = replace(op)
             replacement = replacement and build.broadcast(replacement, op.shape)
         if replacement:
             op.replace(replacement)
             op.erase()
             changed = True
     if changed:
-        rewrite(
-            function.block,
-            (
-                _retype_number,
-                algebra.fold_constants,
-                algebra.simplify_where,
-                algebra.merge_conversions,
-                movement.move_full,
-            ),
-        )
+        rewrite(block, tidy)
+
+
+def _computes(op: Op) -> bool:
+    if isinstance(op, ttir.Retype):
+        return False
+    return isinstance(op, _COMPUTING) or (isinstance(op, ttir.Scatter) and op.accumulate)
+
+
+def emulate_types(function: Function, context: PassContext) -> None:
+    tidy = _retype_number, algebra.fold_constants, algebra.simplify_where, algebra.merge_conversions, movement.move_full
+    replace_each(function.block, filter(_computes, function.block.walk()), _emulate, tidy)
 
 
 def _retype_number(op: ttir.Retype) -> Tensor | None:

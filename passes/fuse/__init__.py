@@ -4,6 +4,7 @@ import functools
 
 from ttc.dialects import ttir
 from ttc.dialects.kit import Function, Op, Pattern, rewrite
+from ttc.hardware.program import Note
 from ttc.passes.context import PassContext
 from ttc.passes.fuse import (
     activation_gradients,
@@ -12,6 +13,8 @@ from ttc.passes.fuse import (
     barriers,
     convolution,
     decoding,
+    enlarging,
+    groups,
     head_gradients,
     labels,
     linear,
@@ -24,9 +27,8 @@ from ttc.passes.fuse import (
 )
 from ttc.passes.fuse.calls import fuse_calls
 from ttc.passes.fuse.heads import fuse_any_concatenation, fuse_heads
-from ttc.passes.prepare import Statics
 from ttc.passes.simplify import NORMAL_FORM
-from ttc.runtime.program import Note
+from ttc.passes.statics import Statics
 
 __all__ = ["fold_layers", "fuse_calls", "fuse_heads", "fuse_layers"]
 
@@ -42,7 +44,7 @@ def fuse_layers(function: Function, context: PassContext) -> None:
     layers: tuple[Pattern, ...] = (*activations.PATTERNS, *softmax.PATTERNS, *norms.PATTERNS, *attending)
     layers = *(layers if context.layer_fusion else softmax.PATTERNS), *decoding.PATTERNS, *linear.PATTERNS
     tables = {op.weight.shape for op in block.walk() if isinstance(op, ttir.Embedding)}
-    embedding = functools.partial(labels.fuse_embedding_gradient, tables)
+    embedding = functools.partial(labels.fuse_embedding_gradient, tables, context)
     gradients = *labels.PATTERNS, embedding, activation_gradients.fuse_gelu_gradient, stacks.choose_layer
     residuals.keep_relu_results(block)
     rewrite(block, (*NORMAL_FORM, *barriers.PATTERNS, precision.fuse_casts, *layers, *gradients))
@@ -62,10 +64,14 @@ def _turn_products(function: Function, context: PassContext, *, changed: bool) -
 def fold_layers(function: Function, context: PassContext) -> None:
     """What must know the weights, or would hide a larger layer if it came first."""
     head_gradients.split_remaining_heads(function.block)
+    groups.refold_groups(function.block)
+    if enlarging.gather_enlargements(function.block):
+        rewrite(function.block, NORMAL_FORM)
     statics = Statics(function, context)
     on_weights = [functools.partial(p, statics) for p in (convolution.fold_channel_arithmetic, linear.fuse_transposes)]
     others = convolution.fuse_convolution_relu, convolution.fuse_average_pool, precision.fuse_mean, precision.fuse_casts
-    rewrite(function.block, (*on_weights, *others, fuse_any_concatenation))
+    stems = functools.partial(convolution.fold_stem, context, statics), convolution.fuse_global_mean
+    rewrite(function.block, (*on_weights, *others, *stems, fuse_any_concatenation))
     context.notes.extend(Note("fused", _describe(op)) for op in function.block.walk() if isinstance(op, _FUSED))
 
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware.dtypes import NATIVE_FLOATS
 from ttc.passes.fuse.formulas import Polynomial, nearby
-from ttc.runtime.dtypes import NATIVE_FLOATS
 
 Terms = Mapping[tuple[int, ...], float]
 SLOPE, CUBIC = math.sqrt(2 / math.pi), 0.044715  # of the tanh form

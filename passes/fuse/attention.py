@@ -16,14 +16,15 @@ import numpy as np
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.dialects.ttir.layers import HIDING
+from ttc.hardware.targets import TILE
+from ttc.hardware.tensors import Shape
 from ttc.passes.fuse import masks
 from ttc.passes.fuse.formulas import either_order, uncast
-from ttc.passes.fuse.masks import HIDING, Mask
+from ttc.passes.fuse.masks import Mask
+from ttc.passes.native import MAX_HEAD_SIZE
 from ttc.passes.views import MAX_CHAIN, Run, View, merged
-from ttc.runtime.hardware.targets import TILE
-from ttc.runtime.hardware.tensors import Shape
 
-MAX_HEAD_SIZE = 512
 MAX_MASKS = 3
 
 
@@ -209,10 +210,11 @@ def _attend(softmax: ttir.Softmax, rows: _RowOrder, value: Tensor, causal: dict[
     question = (scores.masks, softmax.shape, rows, query.shape)
     if question not in causal:
         causal[question] = mask is not None and queries == keys and masks.is_causal(mask, keys)
-    is_causal = causal[question]
-    return ttir.Attention(
-        query, key, value, scores.scale * query_scale * key_scale, is_causal, None if is_causal else mask
-    )
+    scale = scores.scale * query_scale * key_scale
+    if causal[question]:
+        return ttir.Attention(query, key, value, scale, is_causal=True)
+    replaces_scores = any(each.fill is not None for each in scores.masks) or None
+    return ttir.Attention(query, key, value, scale, False, mask, replaces_scores)
 
 
 def fuse_concatenate_heads(op: ttir.Permute) -> Tensor | None:

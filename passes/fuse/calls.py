@@ -4,18 +4,13 @@ import functools
 
 from ttc.dialects import ttnn
 from ttc.dialects.kit import Function, Op, Tensor, rewrite
+from ttc.hardware import dtypes
 from ttc.passes.context import PassContext
-from ttc.runtime import dtypes
 
 
-def _activation(op: Tensor) -> str | None:
-    if isinstance(op, ttnn.Gelu):
-        return "gelu_tanh" if op.variant == "Tanh" else "gelu"
-    return (
-        op.name.removeprefix("ttnn.")
-        if isinstance(op, ttnn.Relu | ttnn.Silu | ttnn.Sigmoid) and dtypes.is_float(op.dtype)
-        else None
-    )
+def _activation(op: ttnn.Unary) -> str | None:
+    is_one = isinstance(op, ttnn.Relu | ttnn.Silu | ttnn.Sigmoid | ttnn.Gelu) and dtypes.is_float(op.dtype)
+    return op.record().function_name if is_one else None
 
 
 def _only_for(x: Tensor, user: Op) -> bool:

@@ -3,9 +3,9 @@
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware.targets import TILE
 from ttc.passes.fuse.formulas import either_order
-from ttc.passes.lower.transformer import is_decoding
-from ttc.runtime.hardware.targets import TILE
+from ttc.passes.native import is_decoding
 
 
 def _halved(first: Tensor, second: Tensor) -> Tensor | None:

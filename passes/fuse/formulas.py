@@ -11,7 +11,7 @@ from typing import Any
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir.build import scalar_of
-from ttc.runtime.dtypes import NATIVE_FLOATS
+from ttc.hardware.dtypes import NATIVE_FLOATS
 
 MAX_DEPTH = 8
 _ARITHMETIC = ttir.Add | ttir.Subtract | ttir.Multiply | ttir.Div | ttir.Neg | ttir.Reciprocal | ttir.Pow

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from ttc.dialects import ttir
 from ttc.dialects.kit import Block, Op, Tensor, sort_by_use
 from ttc.dialects.ttir import build
+from ttc.hardware.dtypes import NATIVE_FLOATS
+from ttc.hardware.targets import TILE
 from ttc.passes.views import View
-from ttc.runtime.dtypes import NATIVE_FLOATS
-from ttc.runtime.hardware.targets import TILE
 
 _SWAP = (0, 2, 1, 3)
 

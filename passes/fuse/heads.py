@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from ttc.dialects import ttir
 from ttc.dialects.kit import Block, Function, Tensor, rewrite, sort_by_use
 from ttc.dialects.ttir import build
+from ttc.hardware.dtypes import NATIVE_FLOATS
+from ttc.hardware.targets import TILE
 from ttc.passes.context import PassContext
 from ttc.passes.fuse.attention import absorb_into_attention
-from ttc.passes.prepare import Statics
 from ttc.passes.simplify import NORMAL_FORM
+from ttc.passes.statics import Statics
 from ttc.passes.views import View
-from ttc.runtime.dtypes import NATIVE_FLOATS
-from ttc.runtime.hardware.targets import TILE
 
 
 def _projected_heads(x: Tensor) -> Tensor:
@@ -37,7 +37,7 @@ def _join(products: Sequence[Tensor], statics: Statics) -> Tensor | None:
     linears = [
         x for x in products if isinstance(x, ttir.Matmul) and x.b.rank == 2 and not getattr(x, "activation", None)
     ]
-    if len(set(linears)) != 3 or len({(x.a, x.b.dtype, x.block) for x in linears}) != 1:
+    if len(set(linears)) != 3 or len({(x.a, x.b.dtype, x.precision, x.block) for x in linears}) != 1:
         return None
     if any(
         x.transpose_a or x.transpose_b or any(operand not in statics for operand in x.operands[1:]) for x in linears
@@ -52,7 +52,8 @@ def _join(products: Sequence[Tensor], statics: Statics) -> Tensor | None:
                 for given, x in zip(biases, linears)
             ]
             bias = build.concat(parts, 0)
-        joined = ttir.Linear(linears[0].a, build.concat([x.b for x in linears], 1), linears[0].dtype, bias=bias)
+        first, weights = linears[0], build.concat([x.b for x in linears], 1)
+        joined = ttir.Linear(first.a, weights, first.dtype, precision=first.precision, bias=bias)
         begin = 0
         for x in linears:
             x.replace(build.slice_along(joined, joined.rank - 1, begin, begin := begin + x.shape[-1]))

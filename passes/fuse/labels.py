@@ -4,15 +4,18 @@ ttnn gathers and scatters an element at a time, and in row-major tensors. A comp
 on whole tiles, and joins the kernel around it.
 """
 
+import math
+
 import numpy as np
 
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware.dtypes import NATIVE_FLOATS
+from ttc.hardware.tensors import Shape
+from ttc.passes.context import PassContext
 from ttc.passes.fuse.formulas import nearby, uncast
-from ttc.passes.prepare.hoisting import evaluate
-from ttc.runtime.dtypes import NATIVE_FLOATS
-from ttc.runtime.hardware.tensors import Shape
+from ttc.passes.statics import evaluate
 
 # A scatter keeps two copies of an int32 index and one of its values for each element: five times the bfloat16 values.
 MAX_ONE_HOT_RATIO = 5
@@ -83,7 +86,7 @@ def fuse_rows_in_order(op: ttir.Slice) -> Tensor | None:
     return build.pad(build.reshape(scatter.updates, (1, count, -1)), 0, [(0, 0), (0, op.shape[1] - count), (0, 0)])
 
 
-def fuse_embedding_gradient(tables: set[Shape], op: ttir.Slice) -> Tensor | None:
+def fuse_embedding_gradient(tables: set[Shape], context: PassContext, op: ttir.Slice) -> Tensor | None:
     """zeros.at[tokens].add(g) -> one_hot(tokens)' @ g, for one of the program's embedding tables.
 
     The matrix unit is exact for bfloat16 alone.
@@ -95,7 +98,19 @@ def fuse_embedding_gradient(tables: set[Shape], op: ttir.Slice) -> Tensor | None
     if rows > MAX_ONE_HOT_RATIO * width or scatter.updates.size != count * width:
         return None
     one_hot = build.cast(_hits(scatter.index, (count, rows)), op.dtype)
-    return build.reshape(ttir.Matmul(one_hot, build.reshape(scatter.updates, (count, width)), op.dtype, True), op.shape)
+    gradients = build.reshape(scatter.updates, (count, width))
+
+    def summed(x: Tensor) -> Tensor:
+        return ttir.Matmul(one_hot, build.cast(x, op.dtype), op.dtype, True)
+
+    if context.assumes_finite:
+        return build.reshape(summed(gradients), op.shape)
+    # 0 times an infinity would spoil every row, so the infinities of each sign are counted apart. A NaN is both.
+    total = summed(build.where(ttir.IsFinite(gradients), gradients, 0))
+    for infinity, is_short_of in (math.inf, build.less), (-math.inf, build.greater):
+        is_hit = build.greater(summed(build.not_(is_short_of(gradients, infinity))), 0)
+        total = build.where(is_hit, build.add(total, infinity), total)
+    return build.reshape(total, op.shape)
 
 
 PATTERNS = (fuse_pick, fuse_pick_gradient, fuse_rows_in_order)

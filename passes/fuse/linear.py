@@ -5,9 +5,9 @@ import itertools
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware.dtypes import NATIVE_FLOATS
 from ttc.passes.fuse.formulas import either_order
-from ttc.passes.prepare import Statics
-from ttc.runtime.dtypes import NATIVE_FLOATS
+from ttc.passes.statics import Statics
 
 ACTIVATION_NAMES = {kind: name for name, kind in ttir.ACTIVATIONS.items()}
 

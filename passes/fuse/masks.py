@@ -9,13 +9,10 @@ import numpy as np
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.dialects.ttir.layers import HIDING, LOWEST_FINITE
+from ttc.passes.fuse.diagonals import diagonals
 from ttc.passes.fuse.formulas import uncast
-from ttc.passes.prepare.hoisting import evaluate
-
-# Adding this much swallows any score, so that choosing it and adding it mean the same.
-HIDING = -9e8
-# ttnn divides the mask by the scale. A finite value must stay so, or a row that is hidden whole would give NaN.
-LOWEST_FINITE = -(2.0**100)
+from ttc.passes.statics import evaluate, in_order
 
 
 @dataclass(frozen=True)
@@ -32,27 +29,41 @@ def _is_rounded(x: Tensor) -> bool:
     return x.dtype == "bfloat16" and uncast(x).dtype == "float32"
 
 
+def _choices(x: Tensor) -> list[Tensor]:
+    """The tensors whose elements `x` moves or chooses among."""
+    x = uncast(x)
+    return [x.input] if isinstance(x, ttir.Movement) else [x.second, x.third] if isinstance(x, ttir.Where) else []
+
+
 def is_exact_in_bfloat16(x: Tensor) -> bool:
-    if _is_rounded(x):
-        return True
-    x = uncast(x)
-    if isinstance(x, ttir.Movement):
-        return is_exact_in_bfloat16(x.input)
-    if isinstance(x, ttir.Where):
-        return is_exact_in_bfloat16(x.second) and is_exact_in_bfloat16(x.third)
-    return x.dtype == "bfloat16" or (isinstance(x, ttir.Full) and (x.fill_value == 0 or x.fill_value <= HIDING))
+    def is_exact(leaf: Tensor) -> bool:
+        number = build.scalar_of(uncast(leaf))
+        return leaf.dtype == "bfloat16" or uncast(leaf).dtype == "bfloat16" or number == 0 or (number or 0) <= HIDING
+
+    def inputs(each: Tensor) -> list[Tensor]:
+        return [] if _is_rounded(each) else _choices(each)
+
+    return all(is_exact(each) for each in in_order(x, inputs) if not inputs(each))
 
 
-def _narrowed(x: Tensor) -> Tensor:
-    if _is_rounded(x) and not is_exact_in_bfloat16(uncast(x)):
-        return build.cast(build.maximum(uncast(x), LOWEST_FINITE), "bfloat16")
-    x = uncast(x)
-    if isinstance(x, ttir.Full):
-        value = x.fill_value if math.isinf(x.fill_value) else max(x.fill_value, LOWEST_FINITE)
-        return build.full(value, x.shape, "bfloat16")
-    if isinstance(x, ttir.Where):
-        return build.where(x.first, _narrowed(x.second), _narrowed(x.third))
-    return x.clone(input=_narrowed(x.input)) if isinstance(x, ttir.Movement) else x
+def _narrowed(root: Tensor) -> Tensor:
+    def is_inexact(x: Tensor) -> bool:
+        return _is_rounded(x) and not is_exact_in_bfloat16(uncast(x))
+
+    done: dict[Tensor, Tensor] = {}
+    for given in in_order(root, lambda x: [] if is_inexact(x) else _choices(x)):
+        x = uncast(given)
+        if is_inexact(given):
+            x = build.cast(build.maximum(x, LOWEST_FINITE), "bfloat16")
+        elif isinstance(x, ttir.Full):
+            value = x.fill_value if math.isinf(x.fill_value) else max(x.fill_value, LOWEST_FINITE)
+            x = build.full(value, x.shape, "bfloat16")
+        elif isinstance(x, ttir.Where):
+            x = build.where(x.first, done[x.second], done[x.third])
+        elif isinstance(x, ttir.Movement):
+            x = x.clone(input=done[x.input])
+        done[given] = x
+    return done[root]
 
 
 def additive(masks: Sequence[Mask], rank: int) -> Tensor:
@@ -67,8 +78,13 @@ def additive(masks: Sequence[Mask], rank: int) -> Tensor:
 
 
 def is_causal(mask: Tensor, positions: int) -> bool:
-    values = evaluate(mask) if mask.shape[-2:] == (positions, positions) else None
-    if values is None:
+    if mask.shape[-2:] != (positions, positions):
         return False
-    values, visible = values.astype(np.float32), np.tri(positions, dtype=bool)
+    if (values := diagonals(mask)) is not None:
+        visible = np.arange(1 - positions, positions) <= 0
+    elif (values := evaluate(mask)) is not None:
+        visible = np.tri(positions, dtype=bool)
+    else:
+        return False
+    values = values.astype(np.float32)
     return bool(np.all(np.where(visible, values == 0, values <= HIDING)))

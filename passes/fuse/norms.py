@@ -5,8 +5,8 @@ from typing import NamedTuple
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware.dtypes import NATIVE_FLOATS
 from ttc.passes.fuse.formulas import Polynomial, either_order, factors, is_row, nearby, uncast
-from ttc.runtime.dtypes import NATIVE_FLOATS
 
 
 class _Spread(NamedTuple):

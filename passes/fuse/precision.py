@@ -3,7 +3,7 @@
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
-from ttc.runtime.dtypes import NATIVE_FLOATS
+from ttc.hardware.dtypes import NATIVE_FLOATS
 
 _WIDE_INSIDE = ttir.Norm | ttir.Softmax | ttir.Sum | ttir.Mean | ttir.Gelu | ttir.GeluTanh | ttir.Silu
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from ttc.dialects import ttir
@@ -25,14 +26,19 @@ def keep_relu_results(block: Block) -> None:
             op.swap_operand(op.lhs, results[op.lhs, op.block])
 
 
-def _steps_from_scores(x: Tensor, block: Block, most: int = MAX_STEPS) -> list[TensorOp] | None:
-    """The ops from a product to `x`, in order."""
-    if not isinstance(x, _STEPS | ttir.Matmul) or x.block is not block or not most:
-        return None
-    if isinstance(x, ttir.Matmul):
-        return [x]
-    found = (_steps_from_scores(operand, block, most - 1) for operand in x.operands if operand.size == x.size)
-    return next(([*steps, x] for steps in found if steps), None)
+def _steps_from_scores(last: Tensor, block: Block) -> list[TensorOp] | None:
+    """The ops from a product to `last`, in order."""
+
+    @functools.cache
+    def steps_to(x: Tensor, most: int) -> list[TensorOp] | None:
+        if not isinstance(x, _STEPS | ttir.Matmul) or x.block is not block or not most:
+            return None
+        if isinstance(x, ttir.Matmul):
+            return [x]
+        found = (steps_to(operand, most - 1) for operand in x.operands if operand.size == x.size)
+        return next(([*steps, x] for steps in found if steps), None)
+
+    return steps_to(last, MAX_STEPS)
 
 
 def _serve_a_gradient(steps: Sequence[TensorOp]) -> bool:

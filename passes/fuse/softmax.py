@@ -5,9 +5,9 @@ from collections import Counter
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware.dtypes import NATIVE_FLOATS
 from ttc.passes.fuse.formulas import either_order, factors, uncast
 from ttc.passes.views import View
-from ttc.runtime.dtypes import NATIVE_FLOATS
 
 
 def _before_shift(x: Tensor, dimension: int) -> Tensor | None:

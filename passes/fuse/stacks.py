@@ -3,8 +3,8 @@
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
-from ttc.runtime.dtypes import NATIVE_FLOATS
-from ttc.runtime.hardware.targets import TILE
+from ttc.hardware.dtypes import NATIVE_FLOATS
+from ttc.hardware.targets import TILE
 
 MIN_LAYER_SIZE = 8 * TILE**2  # elements; below that, the gather's copies are small and it takes fewer calls
 

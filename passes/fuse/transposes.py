@@ -6,9 +6,9 @@ Autodiff permutes both operands of a weight's gradient, and then its result. Eac
 from ttc.dialects import ttir
 from ttc.dialects.kit import Block, Op, Tensor
 from ttc.dialects.ttir import build
-from ttc.passes.prepare import Statics
+from ttc.hardware.dtypes import NATIVE_FLOATS
+from ttc.passes.statics import Statics
 from ttc.passes.views import View, merged
-from ttc.runtime.dtypes import NATIVE_FLOATS
 
 
 def _keeps_rows(view: View) -> bool:
@@ -64,7 +64,8 @@ def _turn_result(op: ttir.Matmul, statics: Statics) -> bool:
     if op.b in statics and _keeps_rows(_farthest_permutation(op.a)):  # a weight, unless this is a gradient's product
         return False
     with op.before():
-        op.replace(build.swap_last(ttir.Matmul(op.b, op.a, op.dtype, not op.transpose_b, not op.transpose_a)))
+        turned = op.clone(a=op.b, b=op.a, transpose_a=not op.transpose_b, transpose_b=not op.transpose_a)
+        op.replace(build.swap_last(turned))
     op.erase()
     return True
 

@@ -5,8 +5,8 @@ import ml_dtypes
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware import dtypes
 from ttc.passes.legalize.reader import Source, handles
-from ttc.runtime import dtypes
 
 
 def ordered_integers(x: Tensor) -> Tensor:

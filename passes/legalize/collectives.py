@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ttc.dialects import shapes, ttir
+from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware import shapes
+from ttc.hardware.mesh import Mesh
 from ttc.passes.legalize.combining import Combiner
 from ttc.passes.legalize.groups import Groups, axes_of, combined_by, ranks_in, route_of
 from ttc.passes.legalize.reader import Source, handles
-from ttc.runtime.hardware.mesh import Mesh
 
 _COMBINE = {"add": build.add, "maximum": build.maximum, "minimum": build.minimum}
 

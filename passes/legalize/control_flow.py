@@ -7,8 +7,8 @@ from ttc.dialects import ttcore, ttir
 from ttc.dialects.kit import Block, Tensor
 from ttc.dialects.kit.types import TOKEN
 from ttc.dialects.ttir import build
+from ttc.hardware.tensors import TensorSpec
 from ttc.passes.legalize.reader import Source, handles
-from ttc.runtime.hardware.tensors import TensorSpec
 
 
 @handles("func.call", lanewise=True)

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from ttc.dialects import ttir
 from ttc.dialects.kit import Literal, Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware import dtypes
 from ttc.passes.legalize.bits import ordered_integers
 from ttc.passes.legalize.reader import Source, handles
-from ttc.runtime import dtypes
 
 _OPS: dict[str, type[ttir.Elementwise]] = {
     "abs": ttir.Abs,
@@ -89,15 +89,40 @@ def compare(op: Source) -> Tensor:
     return _COMPARISONS[op.enum("comparison_direction")](*operands)
 
 
+_SPLITTERS = {"float32": 2.0**12 + 1, "float64": 2.0**27 + 1}
+
+
 @handles("fma", lanewise=True)
 def multiply_add(op: Source) -> Tensor:
-    """Narrower floats round once, since their product is exact in float32. Wider ones round the product too."""
+    """The product of narrower floats is exact in float32. For wider ones, what rounding takes from it is added back."""
     dtype = op.spec.dtype
-    a, b, c = (
-        build.cast(x, "float32" if dtypes.is_float(dtype) and dtypes.bit_width(dtype) < 32 else dtype)
-        for x in op.operands
-    )
-    return build.cast(build.add(build.multiply(a, b), c), dtype)
+    is_narrow = dtypes.is_float(dtype) and dtypes.bit_width(dtype) < 32
+    a, b, c = (build.cast(x, "float32" if is_narrow else dtype) for x in op.operands)
+    product = build.multiply(a, b)
+    total = build.add(product, c)
+    if dtype not in _SPLITTERS or _is_in_polynomial(op):
+        return build.cast(total, dtype)
+    terms = [build.multiply(x, y) for x in _halves(a) for y in _halves(b)]
+    lost_in_product = functools.reduce(build.add, terms, build.negate(product))
+    of_c = build.subtract(total, product)
+    lost_in_sum = build.add(build.subtract(product, build.subtract(total, of_c)), build.subtract(c, of_c))
+    lost = build.add(lost_in_product, lost_in_sum)
+    return build.where(build.elementwise(ttir.IsFinite, lost), build.add(total, lost), total)
+
+
+def _is_in_polynomial(op: Source) -> bool:
+    """Horner's rule rounds at every step anyway, so rounding its products too only doubles its error."""
+    factor, _, _ = op.handle.operands
+    neighbours = [factor.owner, *(use.owner for use in op.handle.results[0].uses if use.operand_number == 0)]
+    is_chained = any(getattr(each, "name", None) == op.name for each in neighbours)
+    return is_chained and build.scalar_of(op.operands[2]) is not None
+
+
+def _halves(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Veltkamp's split, into parts whose products are exact."""
+    scaled = build.multiply(x, _SPLITTERS[x.dtype])
+    high = build.subtract(scaled, build.subtract(scaled, x))
+    return high, build.subtract(x, high)
 
 
 @handles("clamp", lanewise=True)

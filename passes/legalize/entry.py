@@ -5,7 +5,7 @@ from typing import Any
 from jaxlib.mlir import ir
 
 from ttc.dialects.kit.attributes import decode
-from ttc.runtime.errors import CompileError
+from ttc.hardware.errors import CompileError
 
 
 def functions_of(module: ir.Module) -> dict[str, Any]:

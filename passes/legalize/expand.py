@@ -7,9 +7,10 @@ from jaxlib.mlir import ir
 
 from ttc.dialects.context import refine_shapes, run_passes
 from ttc.dialects.kit.locations import describe
+from ttc.hardware.errors import CompileError
+from ttc.hardware.tensors import Shape
+from ttc.passes.legalize.jax_calls import PORTABLE, make_portable
 from ttc.passes.legalize.named_calls import NAMED
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.tensors import Shape
 
 # Forms that StableHLO's passes turn into supported ones.
 QUANTISED = ("uniform_quantize", "uniform_dequantize")
@@ -68,6 +69,9 @@ def _names(module: ir.Module) -> set[str]:
 
 def expand(module: ir.Module) -> ir.Module:
     names = _names(module)
+    if names.intersection(PORTABLE):
+        make_portable(_all_ops(module))
+        names = _names(module)
     if any(name.startswith("chlo.") or name == _HLO_ERF for name in names):
         for op in _all_ops(module):
             if op.name in NAMED and (op.name.startswith("chlo.") or op.name == _HLO_ERF):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ttc.dialects.kit.attributes import decode
-from ttc.runtime.hardware.mesh import Mesh, Sharding
+from ttc.hardware.mesh import Mesh, Sharding
 
 Groups = list[list[int]]  # positions in the mesh
 

@@ -12,10 +12,10 @@ from jaxlib.mlir.dialects import stablehlo
 from ttc.dialects import ttcore, ttir
 from ttc.dialects.kit import Block, Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware.tensors import Shape
 from ttc.passes.legalize.combining import Combiner
 from ttc.passes.legalize.movement import clamp_index, slice_at, update_at
 from ttc.passes.legalize.reader import Source, handles
-from ttc.runtime.hardware.tensors import Shape
 
 # Up to this many elements, a scatter with duplicates compares every row with every index, and needs no loop.
 ONE_HOT_LIMIT = 1 << 22
@@ -171,7 +171,7 @@ def scatter(op: Source) -> list[Tensor]:
     )
     combiner = Combiner.of(op)
     if combiner.kind == "second" and updates[0].size == math.prod(at.window):
-        return [_set_one_window(at, operands[0], build.cast(updates[0], operands[0].dtype))]
+        return [_set_one_window(at, x, build.cast(update, x.dtype)) for x, update in zip(operands, updates)]
     tables, spare_row, width = at.tables_shape
     # A window that overhangs is dropped whole: it goes to a spare row.
     rows = build.reshape(build.where(at.inside(), at.rows(), spare_row), (tables, -1))
@@ -206,7 +206,7 @@ def _combine_rows(
     combiner: Combiner, tables: list[Tensor], rows: Tensor, values: list[Tensor], *, unique: bool
 ) -> list[Tensor]:
     if combiner.kind in ("second", "add"):
-        return [_put(tables[0], rows, values[0], accumulate=combiner.kind == "add")]
+        return [_put(table, rows, new, accumulate=combiner.kind == "add") for table, new in zip(tables, values)]
     if unique or rows.shape[1] == 1:
         return _combine_distinct(combiner, tables, rows, values)
     count, size, width = tables[0].shape
@@ -223,16 +223,15 @@ def _combine_distinct(combiner: Combiner, tables: Sequence[Tensor], rows: Tensor
 
 
 def _combine_in_rounds(combiner: Combiner, tables: list[Tensor], rows: Tensor, values: list[Tensor]) -> list[Tensor]:
-    """In each round, every row takes one of the values that still wait for it. Right for any body."""
-    count, size, _ = tables[0].shape
-    spare_row, specs = size - 1, [rows.spec, *(table.spec for table in tables)]
+    """In each round, every row takes the first of the values that still wait for it. Right for any body."""
+    spare_row, specs = tables[0].shape[1] - 1, [rows.spec, *(table.spec for table in tables)]
+    order = ttir.Argsort(rows, 1)  # each row's values become neighbours, and keep their order
+    rows, values = ttir.Gather(rows, order, 1), [_pick(x, order) for x in values]
     with Block.build(specs) as condition:
         ttcore.Yield((build.reshape(build.less(ttir.Min(condition.arguments[0], (0, 1)), spare_row), ()),))
     with Block.build(specs) as body:
         waiting, *current = body.arguments
-        tickets = build.broadcast(build.iota(rows.shape[1], 1, 2), rows.shape)
-        winners = ttir.Scatter(build.full(0, (count, size), "int32"), waiting, tickets, 1)
-        won = build.equal(ttir.Gather(winners, waiting, 1), tickets)
+        won = build.not_equal(waiting, build.pad(waiting, -1, [(0, 0), (1, -1)]))
         updated = _combine_distinct(combiner, current, build.where(won, waiting, spare_row), values)
         ttcore.Yield((build.where(won, spare_row, waiting), *updated))
     return list(ttcore.While((rows, *tables), (condition, body)).results[1:])

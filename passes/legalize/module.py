@@ -10,6 +10,9 @@ from ttc.dialects.kit.attributes import decode
 from ttc.dialects.kit.locations import describe
 from ttc.dialects.kit.module import read_argument_attributes, read_parameters
 from ttc.dialects.kit.types import dynamic_shape_error
+from ttc.hardware.errors import CompileError
+from ttc.hardware.mesh import ONE_CHIP, Mesh
+from ttc.hardware.tensors import Shape
 from ttc.passes.legalize import (  # noqa: F401  (each registers its ops)
     batch_norm,
     bits,
@@ -27,9 +30,6 @@ from ttc.passes.legalize import (  # noqa: F401  (each registers its ops)
 from ttc.passes.legalize.entry import entry_function, functions_of, is_ttir, module_name
 from ttc.passes.legalize.expand import expand, fix_shapes
 from ttc.passes.legalize.reader import HANDLERS, Reader
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
-from ttc.runtime.hardware.tensors import Shape
 
 
 def supported_ops() -> list[str]:

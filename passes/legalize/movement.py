@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware import dtypes
+from ttc.hardware.tensors import Shape
 from ttc.passes.legalize.reader import Source, handles
-from ttc.runtime import dtypes
-from ttc.runtime.hardware.tensors import Shape
 
 
 @handles("reshape")

@@ -7,15 +7,15 @@ from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
 from ttc.dialects.ttkernel import KernelDefinition
-from ttc.passes.fuse.attention import MAX_HEAD_SIZE
+from ttc.hardware.dtypes import NATIVE_FLOATS
+from ttc.hardware.errors import CompileError, DeviceError
+from ttc.hardware.kernels.ir import decode
+from ttc.hardware.kernels.verify import check_form
+from ttc.hardware.targets import TILE
 from ttc.passes.legalize.reader import Source, handles
 from ttc.passes.legalize.sorting import top_k, top_positions
+from ttc.passes.native import MAX_HEAD_SIZE
 from ttc.runtime import host
-from ttc.runtime.dtypes import NATIVE_FLOATS
-from ttc.runtime.errors import CompileError, DeviceError
-from ttc.runtime.hardware.targets import TILE
-from ttc.runtime.kernels.ir import decode
-from ttc.runtime.kernels.verify import check_form
 
 Attributes = Mapping[str, Any]
 # Gives None for a form that it does not cover; a composite is then inlined.
@@ -69,7 +69,7 @@ def _attention(op: Source, attributes: Attributes) -> Sequence[Tensor] | None:
     if is_causal and (mask or query.shape[2] != key.shape[2]):
         return None
     query, key, value = (build.pad(x, 0, [(0, 0)] * 3 + [(0, -size % TILE)]) for x in (query, key, value))
-    attended = ttir.Attention(query, key, value, scale, is_causal, *map(build.compact, mask))
+    attended = ttir.Attention(query, key, value, scale, is_causal, build.compact(mask[0]) if mask else None)
     return [build.slice_along(attended, 3, 0, size)]
 
 

@@ -11,8 +11,9 @@ from jaxlib.mlir.dialects import stablehlo
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware.tensors import Shape
+from ttc.passes.legalize import transposed
 from ttc.passes.legalize.reader import Source, handles
-from ttc.runtime.hardware.tensors import Shape
 
 
 def _factors(op: Source) -> tuple[Tensor, Tensor]:
@@ -21,6 +22,18 @@ def _factors(op: Source) -> tuple[Tensor, Tensor]:
     if lhs.dtype == rhs.dtype == "bfloat16" and op.spec.dtype == "float32" and op.name != "stablehlo.convolution":
         return lhs, rhs
     return build.cast(lhs, op.spec.dtype), build.cast(rhs, op.spec.dtype)
+
+
+def _precision(op: Source) -> str | None:
+    """What the op asks for beyond the matrix unit's own precision, which serves bfloat16 and narrower results."""
+    asked = " ".join(op.attribute("precision_config", ()))
+    precision = "highest" if "HIGHEST" in asked else "high" if "HIGH" in asked else None
+    if "algorithm" in op.handle.attributes:
+        algorithm = stablehlo.DotAlgorithm(op.raw("algorithm"))
+        types = {str(algorithm.lhs_precision_type), str(algorithm.rhs_precision_type)}
+        if types & {"f32", "f64"} or algorithm.num_primitive_operations > 1:
+            precision = "high" if types == {"bf16"} and algorithm.num_primitive_operations <= 3 else "highest"
+    return {"float32": precision, "float16": precision and "high"}.get(op.spec.dtype)
 
 
 @handles("dot")
@@ -51,8 +64,9 @@ def _contract(op: Source, left: tuple[list[int], list[int]], right: tuple[list[i
         in_order = rows == list(range(len(rows))) and len(rows) <= 3  # then its rows keep their dimensions
         a = build.reshape(a, (*(lhs.shape[: len(rows)] if rows and in_order else [-1]), inner))
         b = build.reshape(b, (inner, -1))
-    product = build.multiply(build.cast(a, dtype), build.cast(b, dtype)) if inner == 1 else ttir.Matmul(a, b, dtype)
-    return build.reshape(product, shape)
+    if inner == 1:
+        return build.reshape(build.multiply(build.cast(a, dtype), build.cast(b, dtype)), shape)
+    return build.reshape(ttir.Matmul(a, b, dtype, precision=_precision(op)), shape)
 
 
 @dataclass(frozen=True)
@@ -61,6 +75,7 @@ class _Geometry:
     padding: Sequence[tuple[int, int]]
     dilations: Shape
     groups: int
+    precision: str | None
 
 
 @handles("convolution")
@@ -77,31 +92,41 @@ def convolution(op: Source) -> Tensor:
     )
     padding = op.attribute("padding", [(0, 0)] * rank)
     kernel = build.reverse(kernel, [2 + d for d, flag in enumerate(op.attribute("window_reversal", ())) if flag])
+    order = [numbers.output_batch_dimension, *numbers.output_spatial_dimensions, numbers.output_feature_dimension]
+    groups, batch_groups = op.attribute("feature_group_count"), op.attribute("batch_group_count")
+    geometry = _Geometry(strides, padding, dilations, groups, _precision(op))
+    is_transposed = max(spacing, default=1) > 1 == max(*strides, *dilations, groups, batch_groups)
+    if is_transposed and transposed.has_phases(image, kernel, spacing, padding):
+
+        def convolve(part: Tensor, taps: Tensor, edges: transposed.Padding) -> Tensor:
+            return _convolve(part, taps, dataclasses.replace(geometry, padding=edges))
+
+        return build.unpermute(transposed.by_phases(image, kernel, spacing, padding, convolve), order)
     if any(step > 1 for step in spacing) or any(edge < 0 for pair in padding for edge in pair):
         image = build.pad(image, 0, [(0, 0), *padding, (0, 0)], [0, *(step - 1 for step in spacing), 0])
         padding = [(0, 0)] * rank
-    groups = op.attribute("feature_group_count")
-    if (batch_groups := op.attribute("batch_group_count")) > 1:  # move the groups from the batch to the features
+    if batch_groups > 1:  # move the groups from the batch to the features
         split = build.reshape(image, (batch_groups, -1, *image.shape[1:]))
         moved = build.permute(split, [*range(1, rank + 2), 0, rank + 2])
         image, groups = build.reshape(moved, (*moved.shape[:-2], -1)), batch_groups
-    result = _convolve(image, kernel, _Geometry(strides, padding, dilations, groups))
-    order = [numbers.output_batch_dimension, *numbers.output_spatial_dimensions, numbers.output_feature_dimension]
-    return build.unpermute(result, order)
+    return build.unpermute(
+        _convolve(image, kernel, dataclasses.replace(geometry, padding=padding, groups=groups)), order
+    )
 
 
 def _convolve(image: Tensor, kernel: Tensor, geometry: _Geometry) -> Tensor:
     """[batch, ..., in] with [out, in / groups, ...]. Other ranks than 2 are made from rank 2."""
-    strides, padding, dilations, groups = dataclasses.astuple(geometry)
+    strides, padding, dilations, groups, precision = dataclasses.astuple(geometry)
     if len(strides) == 2:
-        return ttir.Conv2d(image, kernel, strides, (*padding[0], *padding[1]), dilations, groups)
+        return ttir.Conv2d(image, kernel, strides, (*padding[0], *padding[1]), dilations, groups, precision=precision)
     if len(strides) < 2:
         image = build.reshape(image, (image.shape[0], 1, *image.shape[1:]))
         kernel = build.reshape(kernel, (*kernel.shape[:2], 1, *kernel.shape[2:]))
-        result = _convolve(image, kernel, _Geometry((1, *strides), [(0, 0), *padding], (1, *dilations), groups))
+        lifted = _Geometry((1, *strides), [(0, 0), *padding], (1, *dilations), groups, precision)
+        result = _convolve(image, kernel, lifted)
         return build.reshape(result, (result.shape[0], *result.shape[2:]))
     image = build.pad(image, 0, [(0, 0), padding[0], *[(0, 0)] * (image.rank - 2)])
-    taps, inner = kernel.shape[2], _Geometry(strides[1:], padding[1:], dilations[1:], groups)
+    taps, inner = kernel.shape[2], _Geometry(strides[1:], padding[1:], dilations[1:], groups, precision)
     planes = []
     for tap in range(taps):
         end = image.shape[1] - (taps - 1 - tap) * dilations[0]

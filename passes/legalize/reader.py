@@ -15,9 +15,9 @@ from ttc.dialects.kit.attributes import decode
 from ttc.dialects.kit.graph import located
 from ttc.dialects.kit.locations import describe
 from ttc.dialects.kit.types import parse_type
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
-from ttc.runtime.hardware.tensors import TensorSpec
+from ttc.hardware.errors import CompileError
+from ttc.hardware.mesh import ONE_CHIP, Mesh
+from ttc.hardware.tensors import TensorSpec
 
 MAX_CALL_DEPTH = 64
 

@@ -1,13 +1,15 @@
 """Reduce and map, with any body."""
 
+import math
 from typing import Any
 
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
-from ttc.passes.legalize.combining import Combiner
+from ttc.hardware import dtypes
+from ttc.hardware.tensors import Shape
+from ttc.passes.legalize.combining import Combiner, Elements
 from ttc.passes.legalize.reader import Source, handles
-from ttc.runtime import dtypes
 
 
 @handles("map")
@@ -27,8 +29,23 @@ def reduce(op: Source) -> list[Tensor]:
     inputs, initial = inputs_and_initial(op, combiner)
     if inputs[0].size == 0:
         return [build.broadcast(value, shape) for value in initial]
-    results = _arg_extreme(op, inputs, initial) or combiner.start_from(initial, combiner.reduce(inputs, dimensions))
+    if not (results := _arg_extreme(op, inputs, initial)):
+        if not combiner.is_associative:
+            return _in_order(combiner, inputs, initial, sorted(dimensions), shape)
+        results = combiner.start_from(initial, combiner.reduce(inputs, dimensions))
     return [build.reshape(result, shape) for result in results]
+
+
+def _in_order(
+    combiner: Combiner, inputs: list[Tensor], initial: list[Tensor], dimensions: list[int], shape: Shape
+) -> list[Tensor]:
+    order = [*dimensions, *(d for d in range(inputs[0].rank) if d not in dimensions)]
+    tables = [build.reshape(build.permute(x, order), (-1, math.prod(shape))) for x in inputs]
+
+    def row(place: list[Tensor]) -> Elements:
+        return [build.reshape(build.take(x, 0, place[0]), shape) for x in tables], build.full(True, (), "bool")
+
+    return combiner.fold(initial, tables[0].shape[:1], shape, row)
 
 
 def _arg_extreme(op: Source, inputs: list[Tensor], initial: list[Tensor]) -> list[Tensor] | None:

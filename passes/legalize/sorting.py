@@ -9,14 +9,19 @@ import numpy as np
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware import dtypes
 from ttc.passes.legalize.bits import ordered_integers
+from ttc.passes.legalize.long_sorts import columnsort, is_long, order_of
 from ttc.passes.legalize.reader import Source, handles
-from ttc.runtime import dtypes
 
 
 def top_positions(x: Tensor, dimension: int, k: int, *, largest: bool) -> Tensor:
     keys = ordered_integers(x) if dtypes.is_float(x.dtype) else x
-    return build.slice_along(ttir.Argsort(build.not_(keys) if largest else keys, dimension), dimension, 0, k)
+    keys = build.not_(keys) if largest else keys
+    if is_long(x, dimension):
+        positions = build.broadcast(build.iota(x.shape[dimension], dimension, x.rank), x.shape)
+        return build.slice_along(columnsort([keys], [positions], dimension)[0], dimension, 0, k)
+    return build.slice_along(ttir.Argsort(keys, dimension), dimension, 0, k)
 
 
 def top_k(x: Tensor, k: int) -> list[Tensor]:
@@ -35,12 +40,10 @@ def sort(op: Source) -> list[Tensor]:
     keys = _Comparator(op).keys()
     if keys is None:
         return _sorting_network(op, dimension)
-    order: Tensor | None = None
-    for key in reversed(keys):  # a stable sort by each key, the least significant first
-        key = build.broadcast(key, inputs[0].shape)
-        step = ttir.Argsort(ttir.Gather(key, order, dimension) if order else key, dimension)
-        order = ttir.Gather(order, step, dimension) if order else step
-    assert order
+    keys = [build.broadcast(key, inputs[0].shape) for key in keys]
+    if is_long(inputs[0], dimension):
+        return columnsort(keys, inputs, dimension)
+    order = order_of(keys, dimension)
     return [ttir.Gather(x, order, dimension) for x in inputs]
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
-from ttc.passes.legalize.combining import Combiner
+from ttc.hardware.tensors import Shape
+from ttc.passes.legalize.combining import Combiner, Elements
 from ttc.passes.legalize.reader import Source, handles
 from ttc.passes.legalize.reduce import inputs_and_initial
 from ttc.passes.sliding import slide
-from ttc.runtime.hardware.tensors import Shape
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ def reduce_window(op: Source) -> list[Tensor]:
         return [build.full(0, shape, x.dtype) for x in inputs]
     if native := _cumulative_sum(inputs[0], window, combiner) or _pool(inputs[0], window, combiner):
         return combiner.start_from(initial, [native])
+    if not combiner.is_associative:
+        return _in_order(combiner, inputs, initial, window, shape)
     fills = initial if combiner.identity is None else [combiner.identity]
     gaps = [dilation - 1 for dilation in window.base_dilations]
     values = [build.pad(x, fill, window.padding, gaps) for x, fill in zip(inputs, fills)]
@@ -59,6 +61,25 @@ def reduce_window(op: Source) -> list[Tensor]:
         else:
             values = slide(values, combiner, d, window.sizes[d], window.strides[d], window.dilations[d])
     return combiner.start_from(initial, values)
+
+
+def _in_order(
+    combiner: Combiner, inputs: list[Tensor], initial: list[Tensor], window: Window, shape: Shape
+) -> list[Tensor]:
+    gaps = [dilation - 1 for dilation in window.base_dilations]
+    padded = [build.pad(x, 0, window.padding, gaps) for x in (*inputs, build.full(True, inputs[0].shape, "bool"))]
+
+    def at(x: Tensor, place: list[Tensor]) -> Tensor:
+        for d, offset in enumerate(place):
+            starts = build.iota(shape[d], 0, 1, step=window.strides[d])
+            x = build.take(x, d, build.add(starts, build.multiply(offset, window.dilations[d])))
+        return x
+
+    def elements(place: list[Tensor]) -> Elements:
+        *values, are_real = (at(x, place) for x in padded)
+        return values, are_real
+
+    return combiner.fold(initial, window.sizes, shape, elements)
 
 
 def _cumulative_sum(x: Tensor, window: Window, combiner: Combiner) -> Tensor | None:
@@ -116,7 +137,7 @@ def select_and_scatter(op: Source) -> Tensor:
         edges = [(low, size - low - span) for low, size, span in zip(lows, x.shape, spans)]
         return build.pad(tensor, fill, edges, [stride - 1 for stride in window.strides])
 
-    for number, offset in enumerate(offsets):
+    for number, offset in reversed(list(enumerate(offsets))):  # so each element meets its windows in their order
         chosen = build.equal(choice, number)
         if (identity := combiner.identity) is not None:
             (result,) = combiner([result], [spread(build.where(chosen, source, identity), identity, offset)])

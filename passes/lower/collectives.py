@@ -4,8 +4,8 @@ import math
 
 from ttc.dialects import ttir, ttnn
 from ttc.dialects.kit import Tensor
+from ttc.hardware.ops.collectives import RANK
 from ttc.passes.lower.forms import Forms, lowers
-from ttc.runtime.hardware.rules.collectives import RANK
 
 
 def _folded(forms: Forms, x: Tensor, dim: int | None = None) -> tuple[Tensor, int]:

@@ -9,22 +9,18 @@ from ttc.dialects import ttir, ttnn
 from ttc.dialects.kit import Tensor
 from ttc.dialects.kit.graph import DECLARED
 from ttc.dialects.ttir import build
+from ttc.hardware import dtypes
+from ttc.hardware.arithmetic import FUNCTIONS
+from ttc.hardware.ops.elementwise import CALL_OF
+from ttc.hardware.tensors import Shape
 from ttc.passes.lower.forms import Forms, lowers, number_for, padded_size
-from ttc.runtime import dtypes
-from ttc.runtime.hardware.tensors import Shape
 
 MAX_BROADCAST_RANK = 5
-_RENAMED = {"remainder": "fmod", "logical_left_shift": "bitwise_left_shift", "right_shift": "bitwise_right_shift"}
+_CALLS = {f"ttir.{FUNCTIONS[name].ttir or name}": ttnn.op_of(call) for name, call in CALL_OF.items()}
 
 
-def _call_for(kind: type[ttir.Elementwise]) -> Any:
-    name = kind.name.removeprefix("ttir.")
-    return DECLARED.get(f"ttnn.{_RENAMED.get(name, name)}")
-
-
-def _same_name(family: type) -> list[Any]:
-    kinds = [kind for kind in DECLARED.values() if issubclass(kind, family) and issubclass(kind, ttir.Elementwise)]
-    return [kind for kind in kinds if _call_for(kind) and not issubclass(kind, ttir.Conversion)]
+def _with_a_call(family: type) -> list[Any]:
+    return [kind for name, kind in DECLARED.items() if issubclass(kind, family) and name in _CALLS]
 
 
 def _device_shapes(forms: Forms, op: ttir.Elementwise) -> list[Shape]:
@@ -78,9 +74,9 @@ def _only_operand(forms: Forms, op: ttir.Unary, device_format: str = "") -> Tens
     return _operands(forms, op, device_format or forms.format_of(op.input), [False])[0]
 
 
-@lowers(*_same_name(ttir.Unary))
+@lowers(*_with_a_call(ttir.Unary))
 def unary(forms: Forms, op: ttir.Unary) -> Tensor:
-    return _call_for(type(op))(_only_operand(forms, op))
+    return _CALLS[op.name](_only_operand(forms, op))
 
 
 @lowers(ttir.GeluTanh)
@@ -88,14 +84,12 @@ def gelu_tanh(forms: Forms, op: ttir.GeluTanh) -> Tensor:
     return ttnn.Gelu(_only_operand(forms, op), "Tanh")
 
 
-@lowers(*_same_name(ttir.Binary))
+@lowers(*_with_a_call(ttir.Binary))
 def binary(forms: Forms, op: ttir.Binary) -> Tensor:
     device_format = forms.format_of(op.lhs)
     takes_number = not isinstance(op, ttir.Atan2) and op.lhs.dtype != "bool"
     a, b = _operands(forms, op, device_format, [False, takes_number])
-    return (
-        ttnn.Div(a, b, "trunc") if isinstance(op, ttir.Div) and device_format == "int32" else _call_for(type(op))(a, b)
-    )
+    return ttnn.Div(a, b, "trunc") if isinstance(op, ttir.Div) and device_format == "int32" else _CALLS[op.name](a, b)
 
 
 @lowers(ttir.Where)

@@ -15,12 +15,13 @@ from ttc.dialects import ttcore, ttir, ttnn
 from ttc.dialects.kit import Function, Op, Tensor
 from ttc.dialects.kit.cloning import copy_blocks
 from ttc.dialects.ttir import build
+from ttc.hardware import dtypes
+from ttc.hardware.targets import TILE
+from ttc.hardware.tensors import DRAM, Memory, Shape, TensorSpec, is_view, matrix
 from ttc.passes.context import PassContext
 from ttc.passes.lower.updates import find_updates
-from ttc.passes.prepare import Statics, hoist
-from ttc.runtime import dtypes
-from ttc.runtime.hardware.targets import TILE
-from ttc.runtime.hardware.tensors import DRAM, Memory, Shape, TensorSpec, is_view, matrix
+from ttc.passes.prepare import hoist
+from ttc.passes.statics import Statics
 
 MAX_CACHED_FILL = 1 << 16  # elements; a larger constant fill is made on each call instead of kept in DRAM
 MAX_ROWS_RANK = 4
@@ -138,14 +139,6 @@ class Forms:
         current = self.current(x)
         assert current
         return ttnn.FromDevice(current, x.spec)
-
-
-def compute_config(context: PassContext, *factors: Tensor) -> dict[str, Any]:
-    """Products of `factors` are exact unless the user asks for less, and sums are kept in float32."""
-    fidelity = context.math_fidelity if factors else "HiFi4"
-    if fidelity == "auto":
-        fidelity = "HiFi2" if factors[-1].dtype == "bfloat8_b" else "HiFi4"
-    return {"math_fidelity": fidelity, "math_approx_mode": False, "fp32_dest_acc_en": True, "packer_l1_acc": True}
 
 
 def _origin(x: Tensor) -> Tensor:

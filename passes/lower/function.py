@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from ttc.dialects import ttcore, ttir, ttnn
 from ttc.dialects.kit import Block, Function, Op, Return, Tensor, rewrite
 from ttc.dialects.kit.graph import located
+from ttc.hardware import dtypes
+from ttc.hardware.errors import CompileError
+from ttc.hardware.program import Note
+from ttc.hardware.tensors import is_view
 from ttc.passes.context import PassContext
 from ttc.passes.decompose.types import needs_host
 from ttc.passes.lower import collectives, elementwise, images, kernels, movement, reductions, transformer  # noqa: F401  (register rules)
+from ttc.passes.lower.checks import is_check, lower_check
 from ttc.passes.lower.forms import RULES, Forms, usual_form
-from ttc.runtime import dtypes, host
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.tensors import is_view
-from ttc.runtime.program import Note
+from ttc.runtime import host
 
 # Built where they are used, in the form that is needed there.
 _ON_DEMAND = ttir.Full | ttir.Constant | ttir.Arange | ttcore.LoadCached | ttir.Retype
@@ -53,6 +55,9 @@ def _lower(forms: Forms, op: Op) -> Tensor | Sequence[Tensor]:
         return ttcore.Case(_carried(forms, op.index), tuple(_lower_region(forms, b, ()) for b in op.branches)).results
     if isinstance(op, ttcore.Barrier):
         return _lower_barrier(forms, op)
+    if is_check(op):
+        lower_check(forms, op)
+        return ()
     reason = needs_host(op)
     if not reason and type(op) in RULES:
         return RULES[type(op)](forms, op)
@@ -107,7 +112,7 @@ def _update_in_place(block: Block) -> None:
                 case ttnn.Reshape(source, shape):
                     is_own = not is_view(source.spec, shape)
                 case other:
-                    is_own = bool(other.producer and other.producer.name.startswith("ttnn."))
+                    is_own = isinstance(other.producer, ttnn.DeviceOp)
             if is_own:
                 op.replace(op.input)
                 op.erase()

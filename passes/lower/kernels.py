@@ -2,9 +2,9 @@
 
 from ttc.dialects import ttir, ttnn
 from ttc.dialects.kit import Tensor
+from ttc.hardware.errors import CompileError, DeviceError
+from ttc.hardware.kernels.verify import verify
 from ttc.passes.lower.forms import Forms, lowers
-from ttc.runtime.errors import CompileError, DeviceError
-from ttc.runtime.kernels.verify import verify
 
 
 @lowers(ttir.KernelCall)

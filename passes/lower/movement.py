@@ -1,15 +1,19 @@
 """Ops that move elements."""
 
-from ttc.dialects import shapes, ttir, ttnn
+import itertools
+import math
+from typing import Any
+
+from ttc.dialects import ttir, ttnn
 from ttc.dialects.kit import Tensor
+from ttc.hardware import dtypes, shapes
+from ttc.hardware.errors import DeviceError
+from ttc.hardware.targets import FACE, TILE
+from ttc.hardware.tensors import Shape, ceil_div
 from ttc.passes.lower.forms import Forms, convert, lowers, number_for, padded_size
-from ttc.runtime import dtypes
-from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware import rules
-from ttc.runtime.hardware.targets import TILE
-from ttc.runtime.hardware.tensors import Shape, ceil_div
 
 MAX_EMBEDDING_WIDTH = 16384  # ttnn.embedding buffers whole rows in L1
+MAX_ROW_COPIES = 8  # up to here, three quarters of a tile would be padding
 MIN_POSITIONS_A_COPY = 512  # fewer do not pay for copying the table
 
 
@@ -17,10 +21,9 @@ def _as_is(forms: Forms, x: Tensor) -> Tensor:
     return forms.tiled(x, x.shape, forms.format_of(x))
 
 
-def _is_accepted(forms: Forms, call: Tensor) -> bool:
-    assert call.producer
+def _is_accepted(forms: Forms, call: Any) -> bool:
     try:
-        rules.check(call.producer.record(), forms.context.chip)
+        call.record().scratch(forms.context.chip)
     except DeviceError:
         return False
     return True
@@ -48,8 +51,24 @@ def repeat_to(tensor: Tensor, shape: Shape) -> Tensor:
     )
 
 
+def _as_upsampling(op: ttir.Broadcast) -> tuple[Shape, Shape] | None:
+    """An image and its scale, where a few copies of each of many rows would each be padded to a tile's 32."""
+    *sizes, (channels, width) = list(zip(op.input.shape, op.shape)) or [(1, 1)]
+    is_wasteful = sizes and sizes[-1][0] == 1 < sizes[-1][1] <= MAX_ROW_COPIES
+    if not is_wasteful or channels != width or channels < FACE or op.input.size < TILE * channels:
+        return None
+    runs = itertools.groupby((pair for pair in sizes if pair[1] > 1), lambda pair: pair[0] == 1)
+    lengths = [math.prod(size for _, size in run) for _, run in runs]  # kept and repeated in turn
+    height, down, pixels, across = [1, 1, 1, *lengths][-4:]
+    return ((1, height, pixels, channels), (down, across)) if len(lengths) <= 4 else None
+
+
 @lowers(ttir.Broadcast)
 def broadcast(forms: Forms, op: ttir.Broadcast) -> Tensor:
+    if found := _as_upsampling(op):
+        image = forms.row_major(op.input, found[0], forms.format_of(op.input))
+        if _is_accepted(forms, call := ttnn.Upsample(image, found[1])):
+            return call
     x = _as_is(forms, op.input)
     call = repeat_to(x, op.shape)
     if call is x or _is_accepted(forms, call):

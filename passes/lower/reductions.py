@@ -5,10 +5,13 @@ import math
 
 from ttc.dialects import ttir, ttnn
 from ttc.dialects.kit import Tensor
-from ttc.passes.lower.forms import MAX_ROWS_RANK, Forms, compute_config, lowers
-from ttc.runtime import dtypes
-from ttc.runtime.hardware.tensors import DRAM, TensorSpec
+from ttc.hardware import dtypes
+from ttc.hardware.targets import TILE
+from ttc.hardware.tensors import DRAM, Shape, TensorSpec, has_padding, is_view
+from ttc.passes.lower.forms import MAX_ROWS_RANK, Forms, lowers, usual_form
+from ttc.passes.native import compute_config
 
+ARGMAX_ROWS_AT_ONCE = 128
 _REDUCTIONS: dict[type, type[ttnn.Reduction]] = {
     ttir.Sum: ttnn.Sum,
     ttir.Mean: ttnn.Mean,
@@ -17,12 +20,26 @@ _REDUCTIONS: dict[type, type[ttnn.Reduction]] = {
 }
 
 
+def _as_one_column(held: TensorSpec, shape: Shape, dimensions: tuple[int, ...]) -> Shape | None:
+    """A run of dimensions before the last takes one program as one dimension, and else three for each further one.
+
+    It is merged unless that would copy a tensor which could be used as it lies.
+    """
+    first, last = dimensions[0], len(shape) - 1
+    if not 1 < len(dimensions) <= last < MAX_ROWS_RANK or dimensions != tuple(range(first, last)):
+        return None
+    merged = (*shape[:first], math.prod(shape[first:last]), shape[last])
+    return merged if is_view(held, merged) or not is_view(held, shape) else None
+
+
 def _along(forms: Forms, x: Tensor, dimensions: tuple[int, ...]) -> tuple[Tensor, tuple[int, ...]]:
     """The operand, and the dimensions in it. A flat image is reduced over its pixels as it lies."""
     current, shape = forms.current(x), x.shape
     all_rows = math.prod(shape[d] for d in dimensions) * shape[-1] == x.size and dimensions[-1] != x.rank - 1
     if all_rows and current and current.shape[-2:] == (x.size // shape[-1], shape[-1]):
         shape, dimensions = current.shape, (current.rank - 2,)
+    elif merged := _as_one_column(current.spec if current else usual_form(x.spec), shape, dimensions):
+        shape, dimensions = merged, dimensions[:1]
     elif len(shape) > MAX_ROWS_RANK:  # neighbouring dimensions that are treated alike are one
         groups = [(inside, list(group)) for inside, group in itertools.groupby(range(x.rank), dimensions.__contains__)]
         shape = tuple(math.prod(x.shape[d] for d in group) for _, group in groups)
@@ -30,6 +47,11 @@ def _along(forms: Forms, x: Tensor, dimensions: tuple[int, ...]) -> tuple[Tensor
     if len(shape) == 1:
         shape, dimensions = (1, *shape), (1,)
     return forms.tiled(x, shape, forms.format_of(x)), dimensions
+
+
+def _would_meet_padding(op: ttir.Reduction, x: Tensor, dimensions: tuple[int, ...]) -> bool:
+    """ttnn.max pads with one more than the least int32, which is also how an unsigned zero is compared here."""
+    return isinstance(op, ttir.Max) and op.dtype == "int32" and any(has_padding(x.spec, d) for d in dimensions)
 
 
 @lowers(*_REDUCTIONS)
@@ -40,6 +62,8 @@ def reduction(forms: Forms, op: ttir.Reduction) -> Tensor:
         dimensions = tuple(d for d, size in enumerate(x.shape) if size > 1)
     else:
         x, dimensions = _along(forms, op.input, op.dim_arg)
+    if _would_meet_padding(op, x, dimensions):
+        return ttnn.BitwiseNot(ttnn.Min(ttnn.BitwiseNot(x), dimensions))
     return _REDUCTIONS[type(op)](
         x, dimensions, True, compute_config(forms.context) if dtypes.is_float(x.dtype) else None
     )
@@ -50,7 +74,11 @@ def argmax(forms: Forms, op: ttir.Argmax) -> Tensor:
     x, (dimension,) = _along(forms, op.input, op.dim_arg)
     if dimension != x.rank - 1:
         x = ttnn.Permute(x, (*(d for d in range(x.rank) if d != dimension), dimension))
-    positions = ttnn.Argmax(x if dtypes.is_float(x.dtype) else ttnn.ToLayout(x, "row_major"), x.rank - 1)
+    # ttnn searches tiles on one core, and shares the rows of a row-major tensor among many.
+    in_rows = x.shape[-1] > TILE or not dtypes.is_float(x.dtype)
+    # With the dimension dropped, the cores meet once for each matrix, not for each row; L1 holds what they found.
+    keepdim = not (in_rows and x.shape[-2] <= ARGMAX_ROWS_AT_ONCE)
+    positions = ttnn.Argmax(ttnn.ToLayout(x, "row_major") if in_rows else x, x.rank - 1, keepdim)
     return ttnn.Typecast(ttnn.ToLayout(positions, "tile"), "int32")
 
 
@@ -98,7 +126,7 @@ def matmul(forms: Forms, op: ttir.Matmul) -> Tensor:
         )
     else:
         a = forms.tiled(op.a) if op.transpose_a else forms.rows(op.a)
-        compress = (context.bfp8_weights or context.bfp8_activations) and forms.is_weight(op.b)
+        compress = context.compresses_weights and op.precision != "exact" and forms.is_weight(op.b)
         b = forms.get(
             op.b, TensorSpec(op.b.shape, "bfloat8_b" if compress else dtypes.storage(op.b.dtype), "tile", DRAM)
         )
@@ -111,7 +139,7 @@ def matmul(forms: Forms, op: ttir.Matmul) -> Tensor:
         op.transpose_b,
         activation,
         None,
-        compute_config(forms.context, a, b),
+        compute_config(context) if op.precision == "exact" else compute_config(context, a, b),
     )
     if not bias:
         return ttnn.Matmul(*fields)

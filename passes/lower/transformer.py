@@ -2,17 +2,15 @@
 
 from ttc.dialects import ttir, ttnn
 from ttc.dialects.kit import Tensor
-from ttc.passes.lower.forms import Forms, compute_config, convert, lowers, one_core_a_user
+from ttc.hardware import dtypes
+from ttc.hardware.targets import TILE
+from ttc.hardware.tensors import TILE_BYTES, Shape, TensorSpec
+from ttc.passes.lower.forms import Forms, convert, lowers, one_core_a_user
 from ttc.passes.lower.movement import repeat_to
-from ttc.runtime import dtypes
-from ttc.runtime.hardware.targets import TILE
-from ttc.runtime.hardware.tensors import TILE_BYTES, Shape, TensorSpec
+from ttc.passes.native import compute_config, is_decoding
+from ttc.passes.remedies.masks import numbers_in
 
-
-def is_decoding(heads: Shape) -> bool:
-    """The decoding calls keep one user's heads in one row of tiles, on a core of its own."""
-    users, count, positions, size = heads
-    return positions == 1 and users <= TILE and count <= TILE and size % TILE == 0
+_HIDING = -1e6  # far below any score
 
 
 def _decoding_spec(forms: Forms, heads: Shape, dtype: str) -> TensorSpec:
@@ -68,15 +66,20 @@ def update_cache(forms: Forms, op: ttir.UpdateCache) -> Tensor:
     return ttnn.UpdateCache(ttnn.Clone(forms.tiled(op.cache)), _sharded(forms, op.input), positions)
 
 
+def _before_scaling(forms: Forms, mask: Tensor, scale: float) -> Tensor:
+    """The decoding call adds its mask before it scales. One that only hides keys does that either way."""
+    bias, numbers = forms.tiled(mask, (mask.shape[0], 1, mask.shape[1], mask.shape[3])), numbers_in(mask)
+    only_hides = numbers and all(number == 0 or number * scale <= _HIDING for number in numbers)
+    return bias if only_hides or scale == 1 else ttnn.Multiply(bias, 1 / scale)
+
+
 @lowers(ttir.Attention)
 def attention(forms: Forms, op: ttir.Attention) -> Tensor:
     (users, count, queries, _), keys, mask = op.shape, op.key.shape[2], op.attention_mask
     key, value = forms.tiled(op.key), forms.tiled(op.value)
     config = compute_config(forms.context, key)
     if is_decoding(op.shape) and keys % TILE == 0 and not op.is_causal:
-        bias = mask and repeat_to(
-            forms.tiled(mask, (mask.shape[0], 1, mask.shape[1], mask.shape[3])), (users, 1, count, keys)
-        )
+        bias = mask and repeat_to(_before_scaling(forms, mask, op.scale), (users, 1, count, keys))
         return ttnn.AttentionDecode(_sharded(forms, op.query), key, value, op.scale, False, bias, None, config)
     bias = mask and repeat_to(forms.tiled(mask), (*mask.shape[:2], queries, keys))
-    return ttnn.Attention(forms.tiled(op.query), key, value, op.scale, op.is_causal, bias, False, None, config)
+    return ttnn.Attention(forms.tiled(op.query), key, value, op.scale, op.is_causal, bias, None, config)

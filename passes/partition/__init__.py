@@ -1,6 +1,5 @@
 """From a program on whole tensors, with sharding marks, to one chip's part of it."""
 
-from ttc.passes.partition.lockstep import run_in_lockstep
 from ttc.passes.partition.module import legalize_part, on_mesh_of
 
-__all__ = ["legalize_part", "on_mesh_of", "run_in_lockstep"]
+__all__ = ["legalize_part", "on_mesh_of"]

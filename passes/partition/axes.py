@@ -12,7 +12,7 @@ from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import sdy
 
 from ttc.dialects.kit.attributes import decode
-from ttc.runtime.hardware.mesh import Sharding
+from ttc.hardware.mesh import Sharding
 
 SHARDING = "sdy.sharding"
 _PARTITIONS = "mhlo.num_partitions"

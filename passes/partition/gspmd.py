@@ -19,6 +19,7 @@ from jaxlib.mlir.dialects import sdy
 
 from ttc.dialects.kit.attributes import decode
 from ttc.dialects.kit.locations import describe
+from ttc.hardware.errors import CompileError
 from ttc.passes.legalize.entry import entry_function, functions_of
 from ttc.passes.partition.axes import SHARDING, declare_partitions, declared_partitions
 from ttc.passes.partition.editing import (
@@ -31,7 +32,6 @@ from ttc.passes.partition.editing import (
 )
 from ttc.passes.partition.hlo_marks import Mark, read_marks
 from ttc.passes.partition.tuples import flatten_signature, leaf_types, pack, unpack
-from ttc.runtime.errors import CompileError
 
 _MARK = "mhlo.sharding"
 _REMEDY = "Mark whole tensors as split or replicated. JAX's other forms work with jax_use_shardy_partitioner=True."

@@ -6,10 +6,10 @@ from typing import Any
 from jaxlib.mlir import ir
 
 from ttc.dialects.kit.locations import describe
+from ttc.hardware.errors import CompileError
 from ttc.passes.legalize.reader import MAX_CALL_DEPTH
 from ttc.passes.partition.editing import blocks_of, ops_in, splice, walk
 from ttc.passes.partition.rules import has_rule
-from ttc.runtime.errors import CompileError
 
 
 def inline_calls(op: Any, functions: Mapping[str, Any], depth: int = 0) -> None:

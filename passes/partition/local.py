@@ -15,11 +15,11 @@ from jaxlib.mlir.dialects import stablehlo
 
 from ttc.dialects.kit.attributes import spell
 from ttc.dialects.kit.locations import describe
+from ttc.hardware.errors import CompileError
+from ttc.hardware.mesh import Sharding
 from ttc.passes.partition.axes import SHARDING, Axes, manual_axes_of, marks_of
 from ttc.passes.partition.editing import blocks_of, ops_in, producer_of, replace, shape_of, splice
 from ttc.passes.partition.rules import EXTREMES, reducer, rows_dimension
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.mesh import Sharding
 
 _MOVES = ("all_gather", "all_slice", "all_to_all", "collective_permute", "reshard", "all_reduce", "reduce_scatter")
 _AXIS = re.compile(r'"(?:[^"\\]|\\.)*"(?::\(\d+\)\d+)?')

@@ -12,10 +12,10 @@ from jaxlib.mlir.dialects import sdy
 
 from ttc.dialects.context import run_passes
 from ttc.dialects.kit.attributes import decode
+from ttc.hardware.errors import CompileError
 from ttc.passes.legalize.groups import groups_by_rank
 from ttc.passes.partition.axes import SHARDING, NamedMesh, manual_axes_of, marks_of
 from ttc.passes.partition.editing import ops_in, set_signature_attributes, signature_attributes, walk
-from ttc.runtime.errors import CompileError
 
 Renaming = Mapping[str, Sequence[str]]  # the finer axes that each axis consists of
 _NAME = re.compile(r'"(?:[^"\\]|\\.)*"')

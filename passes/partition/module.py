@@ -6,12 +6,12 @@ from jaxlib.mlir import ir
 
 from ttc.dialects.kit import Module
 from ttc.dialects.kit.attributes import decode, spell
+from ttc.hardware.errors import CompileError
+from ttc.hardware.mesh import Partition
+from ttc.hardware.targets import Target
 from ttc.passes.context import PassContext
 from ttc.passes.legalize.module import to_ttir
 from ttc.passes.partition.shardy import partition, require_chips
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.mesh import Partition
-from ttc.runtime.hardware.targets import Target
 
 _ATTRIBUTE = "ttcore.partition"
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import sdy, stablehlo
 
+from ttc.hardware.errors import CompileError
 from ttc.passes.partition.axes import SHARDING, declare_partitions
 from ttc.passes.partition.editing import producer_of, set_signature_attributes, shape_of, signature_attributes, walk
 from ttc.passes.partition.shardy import chips_asked_for, inlined_entry
-from ttc.runtime.errors import CompileError
 
 _MOVES = {f"stablehlo.{name}" for name in ("transpose", "convert", "reshape", "slice", "dynamic_slice")}
 _LAYERS = ("stablehlo.dot_general", "stablehlo.convolution")
@@ -48,7 +48,7 @@ def mark(module: ir.Module, plan: Plan) -> None:
         raise Unsuitable
     entry = inlined_entry(module)
     axes = [sdy.MeshAxisAttr.get(name, size) for name, size in plan._asdict().items() if size > 1]
-    named = {"sym_name": ir.StringAttr.get("auto"), "mesh": sdy.MeshAttr.get(axes)}
+    named: dict[str, ir.Attribute] = {"sym_name": ir.StringAttr.get("auto"), "mesh": sdy.MeshAttr.get(axes)}
     ir.Operation.create("sdy.mesh", attributes=named, ip=ir.InsertionPoint.at_block_begin(module.body))
     declare_partitions(module, plan.data * plan.tensor)
     if plan.data > 1:
@@ -152,7 +152,7 @@ def _sharding(value: Any, split: int | None, axis: str) -> Any:
 
 
 def _constrained(value: Any, sharding: Any, place: ir.InsertionPoint, near: Any) -> Any:
-    named = {"sharding": sharding}
+    named: dict[str, ir.Attribute] = {"sharding": sharding}
     return ir.Operation.create("sdy.sharding_constraint", [value.type], [value], named, loc=near.location, ip=place)
 
 

@@ -8,6 +8,9 @@ from jaxlib.mlir.dialects import sdy
 
 from ttc.dialects.context import run_passes
 from ttc.dialects.kit.locations import describe
+from ttc.hardware.errors import CompileError
+from ttc.hardware.mesh import Partition
+from ttc.hardware.targets import TARGETS, Target
 from ttc.passes.legalize.entry import entry_function, functions_of
 from ttc.passes.legalize.groups import best_mesh, groups_used_by
 from ttc.passes.partition.axes import SHARDING, Axes, declared_partitions, marks_of
@@ -18,9 +21,6 @@ from ttc.passes.partition.local import Localizer, require_even
 from ttc.passes.partition.meshes import list_replica_groups, meshes_of, unify_meshes
 from ttc.passes.partition.rules import attach_rules, spell_tests_as_extremes
 from ttc.passes.partition.tuples import forward_elements
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.mesh import Partition
-from ttc.runtime.hardware.targets import TARGETS, Target
 
 _PROPAGATE = "sdy-propagation-pipeline"
 _RESHARD = "func.func(sdy-insert-explicit-reshards{enable-full-version=true}, sdy-reshard-to-collectives)"

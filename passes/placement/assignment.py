@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from ttc.dialects import ttnn
 from ttc.dialects.kit import Block, Op, Tensor
+from ttc.hardware.tensors import DRAM, Memory, TensorSpec
+from ttc.passes.lifetimes import Storage, find_storages
 from ttc.passes.placement.configure import configure
-from ttc.passes.placement.lifetimes import Storage, find_storages
 from ttc.passes.placement.tuner import Option, Tuner
-from ttc.runtime.hardware.tensors import DRAM, Memory, TensorSpec
 
 
 class Assignment:
@@ -17,8 +18,8 @@ class Assignment:
     def __init__(self, block: Block, tuner: Tuner) -> None:
         self.tuner, self.ops = tuner, list(block)
         self.specs: dict[Tensor, TensorSpec] = {}
-        calls = (op for op in self.ops if op.name.startswith("ttnn."))
-        self.options = {op: found for op in calls if (found := tuner.options(op, self.specs))}
+        calls = (op for op in self.ops if isinstance(op, ttnn.DeviceOp))
+        self.options: dict[Op, list[Option]] = {op: found for op in calls if (found := tuner.options(op, self.specs))}
         self._views = {op for op, options in self.options.items() if options[0].is_view}
         self.storage_of = find_storages(self.ops, self.options, self._views)
         self.storages = list(dict.fromkeys(self.storage_of.values()))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ttc.dialects import ttnn
-from ttc.dialects.kit import Function, Op
+from ttc.dialects.kit import Function
+from ttc.hardware.errors import CompileError
 from ttc.passes.context import PassContext
 from ttc.passes.placement.semaphores import beside_semaphores
-from ttc.passes.placement.tuner import CONFIGURABLE, Option, Tuner
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware import rules
+from ttc.passes.placement.tuner import Option, Tuner
 
 L1_SHARE = 0.75  # the rest is for the tensors that the decode calls keep in L1
 
@@ -18,10 +19,10 @@ def configure_ops(function: Function, context: PassContext) -> None:
     tuner = Tuner(beside_semaphores(context.chip, function))
     roomy = context.chip.l1_usable_bytes * L1_SHARE
     for op in function.block.walk():
-        if isinstance(op, CONFIGURABLE):
+        if isinstance(op, ttnn.DeviceOp) and op.definition.tuned:
             options = tuner.options(op, {})
             if not options:
-                rules.check(op.record(), context.chip)  # names the cause, where no config could mend it
+                op.record().scratch(context.chip)  # names the cause, where no config could mend it
                 raise CompileError(
                     f"no config of {op.name} fits in L1 for {', '.join(str(each.spec) for each in op.operands)}",
                     location=op.source,
@@ -30,12 +31,12 @@ def configure_ops(function: Function, context: PassContext) -> None:
             configure(op, next((option for option in options if option.l1_bytes <= roomy), options[-1]))
 
 
-def configure(op: Op, option: Option) -> None:
-    if all(getattr(op, name) == value for name, value in option.changes.items()):
+def configure(op: Any, option: Option) -> None:
+    changes = {name: getattr(option.call, name) for name in option.call.tuned}
+    if all(getattr(op, name) == value for name, value in changes.items()):
         return
-    if isinstance(op, ttnn.Pool2d) and "num_slices" in option.changes["dram_slice_config"]:
-        with op.before():  # a sliced pool gives [batch, height, width, channels]
-            op.replace(ttnn.Reshape(op.clone(**option.changes), op.shape))
-        op.erase()
-    else:
-        op.update(**option.changes)
+    with op.before():
+        configured = op.clone(**changes).place(op.spec.memory)
+        # A sliced pool gives [batch, height, width, channels].
+        op.replace(configured if configured.shape == op.shape else ttnn.Reshape(configured, op.shape))
+    op.erase()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ttc.dialects import ttnn
 from ttc.dialects.kit import Block, Function, Tensor
 from ttc.passes.context import PassContext
-from ttc.passes.placement.lifetimes import blocks_of, is_freeable, uses
+from ttc.passes.lifetimes import blocks_of, is_freeable, uses
 
 
 def deallocate_tensors(function: Function, context: PassContext) -> None:

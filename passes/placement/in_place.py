@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from ttc.dialects import ttcore, ttnn
 from ttc.dialects.kit import Block, Function, Op, Tensor, sort_by_use
+from ttc.hardware.kernels.overwriting import overwritable_inputs
+from ttc.hardware.tensors import DRAM
+from ttc.passes import ownership
 from ttc.passes.context import PassContext
-from ttc.passes.placement import ownership
-from ttc.passes.placement.lifetimes import blocks_of, uses
-from ttc.passes.placement.ownership import Lifetimes, origin
-from ttc.runtime.hardware.tensors import DRAM
-from ttc.runtime.kernels.overwriting import overwritable_inputs
+from ttc.passes.lifetimes import blocks_of, uses
+from ttc.passes.ownership import Lifetimes, origin
 
 
 def _pairs(op: ttnn.GenericOp) -> Iterator[tuple[int, int]]:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from ttc.dialects.kit import Block, Function, Tensor
+from ttc.hardware.program import Note
 from ttc.passes.context import PassContext
+from ttc.passes.lifetimes import blocks_of, has_control_flow, uses
 from ttc.passes.placement.assignment import Assignment
-from ttc.passes.placement.lifetimes import blocks_of, has_control_flow, uses
 from ttc.passes.placement.memories import choose_memories
 from ttc.passes.placement.semaphores import beside_semaphores
 from ttc.passes.placement.spilling import spill_to_fit
 from ttc.passes.placement.tuner import Tuner
 from ttc.passes.placement.weights import shard_weights
-from ttc.runtime.program import Note
 
 
 def place_in_l1(function: Function, context: PassContext) -> None:

@@ -6,17 +6,18 @@ import itertools
 from collections.abc import Collection
 
 from ttc.dialects import ttnn
+from ttc.dialects.kit import Op
+from ttc.hardware.ops.definition import Kinship
+from ttc.hardware.tensors import L1, Memory
+from ttc.passes.lifetimes import Storage
 from ttc.passes.placement.assignment import Assignment
-from ttc.passes.placement.lifetimes import Storage
-from ttc.runtime.hardware.tensors import L1, Memory
 
 # Shards take more of L1 than interleaved pages, so they must gain at least this share of their ops' time.
 LEAST_SHARDING_GAIN = 0.01
 MOST_SHARDINGS = 6  # tried for one group, which keeps the work linear
 
-_ELEMENTWISE = (ttnn.Unary, ttnn.Binary, ttnn.Where)
-# May take or give shards.
-_SHARDING = (*_ELEMENTWISE, ttnn.Norm, ttnn.Matmul, ttnn.SlidingWindow, ttnn.Reshape, ttnn.GenericOp)
+# The groups that move together, from the smallest to those that join the most calls; then each tensor alone.
+_JOINING = ({Kinship.ROWS}, {Kinship.ROWS, Kinship.RESIDUAL}, {Kinship.LANES}, set[Kinship]())
 
 
 def choose_memories(assignment: Assignment) -> None:
@@ -24,12 +25,16 @@ def choose_memories(assignment: Assignment) -> None:
     movable = [storage for storage in assignment.storages if storage.is_movable]
     for _, results in itertools.groupby(movable, key=lambda storage: storage.start):
         assignment.improve(list(results), [L1])
-    shardable = dict.fromkeys(storage for storage in movable if all(isinstance(op, _SHARDING) for op in storage.ops))
-    for joining in ((ttnn.Norm,), (ttnn.Norm, ttnn.Linear), _ELEMENTWISE, ()):
+    shardable = dict.fromkeys(storage for storage in movable if all(map(_takes_shards, storage.ops)))
+    for joining in _JOINING:
         for group in _groups(assignment, shardable, joining):
             is_due = len(group) > 1 or not joining
             if is_due and (memories := _offers(assignment, group)):
                 assignment.improve(group, memories, LEAST_SHARDING_GAIN)
+
+
+def _takes_shards(op: Op) -> bool:
+    return isinstance(op, ttnn.DeviceOp) and op.definition.takes_shards
 
 
 def _offers(assignment: Assignment, group: list[Storage]) -> list[Memory]:
@@ -39,7 +44,7 @@ def _offers(assignment: Assignment, group: list[Storage]) -> list[Memory]:
     return [memory for memory in dict.fromkeys(itertools.chain(*offers)) if {memory} != present][:MOST_SHARDINGS]
 
 
-def _groups(assignment: Assignment, storages: Collection[Storage], joining: tuple[type, ...]) -> list[list[Storage]]:
+def _groups(assignment: Assignment, storages: Collection[Storage], joining: set[Kinship]) -> list[list[Storage]]:
     """Ops of the `joining` kinds work shard by shard, so their operands and results do best in the same shards."""
     groups, seen = [], set()
     for first in storages:
@@ -49,8 +54,8 @@ def _groups(assignment: Assignment, storages: Collection[Storage], joining: tupl
         group = [first]
         for storage in group:  # which grows
             for op in storage.ops:
-                if isinstance(op, joining):
-                    operands = op.operands[2:] if isinstance(op, ttnn.Linear) else op.operands  # a residual as bias
+                if isinstance(op, ttnn.DeviceOp) and op.definition.kinship in joining:
+                    operands = op.operands[2:] if op.definition.kinship is Kinship.RESIDUAL else op.operands
                     alike = (tensor for tensor in (*operands, *op.results) if tensor.shape == op.results[0].shape)
                     members = [each for tensor in alike if (each := assignment.storage_of.get(tensor))]
                     for member in members if storage in members else ():

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from ttc.dialects import ttcore, ttnn
 from ttc.dialects.kit import Block, Function, Op, Tensor, sort_by_use
+from ttc.hardware.tensors import stored_bytes
 from ttc.passes.context import PassContext
-from ttc.passes.placement.lifetimes import blocks_of, is_freeable, uses
-from ttc.passes.placement.tuner import CONFIGURABLE
-from ttc.runtime.hardware.tensors import stored_bytes
+from ttc.passes.lifetimes import blocks_of, is_freeable, uses
 
 
 class _Pressure(NamedTuple):
@@ -40,7 +39,7 @@ def _roots(block: Block, body: list[Op]) -> list[Op]:
     ready: dict[Op | None, int] = {}
     roots = []
     for position, op in enumerate(body):
-        is_anchor = isinstance(op, CONFIGURABLE) or not op.is_pure
+        is_anchor = (isinstance(op, ttnn.DeviceOp) and op.definition.tuned) or not op.is_pure
         ready[op] = position if is_anchor else max((ready.get(each.producer, -1) for each in uses(op)), default=-1)
         if is_anchor or all(user is block.terminator for result in op.results for user in result.users):
             roots.append(op)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ttc.dialects import ttnn
 from ttc.dialects.kit import Op
+from ttc.hardware.allocator import Allocator
+from ttc.hardware.tensors import bank_bytes
+from ttc.passes.lifetimes import Storage
 from ttc.passes.placement.assignment import Assignment
-from ttc.passes.placement.lifetimes import Storage
 from ttc.passes.placement.tuner import Option
-from ttc.runtime.hardware.allocator import Allocator
-from ttc.runtime.hardware.tensors import bank_bytes
 
 FULL_SHARE = 0.9  # the first round spills down to this share of L1, so that holes seldom force more
 LEAN_PRICE = 1.25  # a config with smaller buffers is worth at most so many times the price of the best

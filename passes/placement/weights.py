@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from ttc.dialects import ttcore, ttnn
 from ttc.dialects.kit import Block
+from ttc.hardware.costs.constants import HOST_CALL_NS
+from ttc.hardware.ops.layouts import ToMemoryConfig
+from ttc.hardware.ops.matmul_configs import width_shards
+from ttc.hardware.program import Value
+from ttc.hardware.targets import TILE
+from ttc.hardware.tensors import DRAM, L1, Memory, TensorSpec, bank_bytes, ceil_div, matrix, stored_bytes
 from ttc.passes.placement.configure import configure
 from ttc.passes.placement.tuner import Option, Tuner
-from ttc.runtime.hardware.costs.constants import HOST_CALL_NS
-from ttc.runtime.hardware.rules.matmul import Product, bank_shards, width_shards
-from ttc.runtime.hardware.targets import TILE
-from ttc.runtime.hardware.tensors import DRAM, L1, Memory, TensorSpec, bank_bytes, ceil_div, matrix, stored_bytes
-from ttc.runtime.program import Operation, Value
 
 MOVES = 2  # the operand into shards, and the result out of them
 L1_SHARE = 0.75  # of a core, for the call and its shards
@@ -47,8 +48,8 @@ def _is_eligible(op: ttnn.Matmul, tuner: Tuner) -> bool:
 
 
 def _best_sharding(op: ttnn.Matmul, tuner: Tuner) -> _Sharded | None:
-    chip, a, product = tuner.chip, op.input_tensor_a, Product.of(op.record())
-    weight, result = bank_shards(product, chip), width_shards(product.n, ceil_div(product.n, chip.cores), chip)
+    chip, a, product = tuner.chip, op.input_tensor_a, op.record().product
+    weight, result = product.bank_shards(chip), width_shards(product.n, ceil_div(product.n, chip.cores), chip)
     # To be chosen, it must beat the plain call wherever that one's tensors come to lie.
     plain = (tuner.options(op, {each: each.spec._replace(memory=place) for each in (a, op)}) for place in (DRAM, L1))
     best, best_ns = None, min((options[0].ns for options in plain if options), default=0.0)
@@ -65,5 +66,5 @@ def _best_sharding(op: ttnn.Matmul, tuner: Tuner) -> _Sharded | None:
 
 
 def _move_ns(source: TensorSpec, result: TensorSpec, tuner: Tuner) -> float:
-    move = tuner.price(Operation(ttnn.ToMemoryConfig.name, {"tensor": Value(0, source)}, {}, (Value(1, result),)), {})
+    move = tuner.price(ToMemoryConfig(source, results=(Value(0, result),)))
     return max(move.ns, HOST_CALL_NS) if move else float("inf")

@@ -2,17 +2,13 @@
 
 import hashlib
 
-import numpy as np
-
 from ttc.dialects import ttcore, ttir
 from ttc.dialects.kit import Block, Function, Op, Tensor, remove_dead
 from ttc.dialects.kit.cloning import copy_ops
+from ttc.hardware import dtypes
+from ttc.hardware.tensors import TensorSpec
 from ttc.passes.context import PassContext
-from ttc.passes.prepare.weights import Statics
-from ttc.runtime import dtypes, host
-from ttc.runtime.hardware.tensors import TensorSpec
-
-MAX_EVALUATED = 1 << 26  # elements
+from ttc.passes.statics import Statics
 
 
 def sources_of(tensor: Tensor) -> tuple[list[Tensor], list[Op]]:
@@ -31,21 +27,6 @@ def sources_of(tensor: Tensor) -> tuple[list[Tensor], list[Op]]:
             else:
                 arguments.append(current)
     return arguments, ops
-
-
-def evaluate(tensor: Tensor) -> np.ndarray | None:
-    """The values of a tensor that is made of constants alone."""
-    values: dict[Tensor, np.ndarray] = {}
-    pending = [tensor]
-    while pending:
-        op = pending[-1].producer
-        if not op or not host.runs(op.name) or isinstance(op, ttir.Matmul) or pending[-1].size > MAX_EVALUATED:
-            return None
-        if missing := [x for x in op.operands if x not in values]:
-            pending += missing
-        else:
-            (values[pending.pop()],) = host.run(op.record(), [values[x] for x in op.operands])
-    return values[tensor]
 
 
 def hoist(tensor: Tensor, spec: TensorSpec) -> ttcore.LoadCached:

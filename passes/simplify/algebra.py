@@ -8,7 +8,8 @@ from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
 from ttc.dialects.ttir.build import scalar_of
-from ttc.runtime import dtypes, host
+from ttc.hardware import dtypes
+from ttc.runtime import host
 
 FOLD_LIMIT = 64  # elements; larger constant work is left to the prepare functions
 _MIRRORED: dict[type, type[ttir.Comparison]] = {
@@ -75,6 +76,8 @@ def simplify_with_number(op: ttir.Binary) -> Tensor | None:
             return build.full(True, op.shape, "bool")
         case ttir.Maximum() if number == 0 and is_float:
             return ttir.Relu(x)
+        case ttir.Atan2() if number == 1 and is_float:
+            return ttir.Atan(x)
         case ttir.Pow() if number == 2:
             return ttir.Multiply(x, x)
         case ttir.Add(ttir.Arange() as line) if op.dtype == "int32" and abs(line.start + number) < 1 << 30:

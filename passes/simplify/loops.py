@@ -6,7 +6,7 @@ from ttc.dialects import ttcore, ttir
 from ttc.dialects.kit import Argument, Block, Tensor
 from ttc.dialects.kit.cloning import inline
 from ttc.dialects.ttir import build
-from ttc.runtime import dtypes
+from ttc.hardware import dtypes
 
 MAX_UNROLLED_TRIPS, MAX_UNROLLED_OPS = 8, 1000
 _LIGHT = ttir.Elementwise | ttir.Movement | ttir.Full | ttir.Constant | ttir.Arange | ttir.Gather | ttir.Concat

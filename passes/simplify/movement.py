@@ -3,8 +3,8 @@
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware.tensors import Shape
 from ttc.passes.views import View
-from ttc.runtime.hardware.tensors import Shape
 
 
 def long_dimensions(shape: Shape) -> list[int]:

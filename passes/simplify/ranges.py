@@ -10,10 +10,10 @@ import numpy as np
 from ttc.dialects import ttcore, ttir
 from ttc.dialects.kit import Argument, Function, Literal, Tensor, TensorOp, rewrite
 from ttc.dialects.ttir import build
+from ttc.hardware import dtypes
 from ttc.passes.context import PassContext
 from ttc.passes.simplify import algebra
 from ttc.passes.simplify.loops import counter
-from ttc.runtime import dtypes
 
 Range = tuple[int, int]
 _WIDE = ("int64", "uint64")

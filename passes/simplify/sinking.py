@@ -40,7 +40,7 @@ def sink_reshape_of_reduction(op: ttir.Elementwise) -> Tensor | None:
 def sink_permute_of_image(op: ttir.Elementwise) -> Tensor | None:
     """Channels-first models: each convolution's result is permuted, and the next one's input permuted back."""
     first = next((x for x in op.operands if isinstance(x, ttir.Permute) and x.shape == op.shape), None)
-    if not first or not _is_image(first.input):
+    if not first or not is_image(first.input):
         return None
     order = first.permutation
     for x in op.operands:
@@ -53,7 +53,7 @@ def sink_permute_of_image(op: ttir.Elementwise) -> Tensor | None:
     return build.permute(inner, order)
 
 
-def _is_image(tensor: Tensor) -> bool:
+def is_image(tensor: Tensor) -> bool:
     """Whether it is the result of a convolution or a pool, perhaps joined with others."""
     start = _start(tensor)
     parts = start.inputs if isinstance(start, ttir.Concat) else [start]
@@ -66,7 +66,7 @@ def sink_permute_past_concat(op: ttir.Concat) -> Tensor | None:
     if (
         len(parts) < len(op.inputs)
         or len({x.permutation for x in parts}) != 1
-        or not any(_is_image(x.input) for x in parts)
+        or not any(is_image(x.input) for x in parts)
     ):
         return None
     order = parts[0].permutation
@@ -76,7 +76,7 @@ def sink_permute_past_concat(op: ttir.Concat) -> Tensor | None:
 def sink_permute_past_pooling(op: ttir.Sum | ttir.Max) -> Tensor | None:
     """A global pool, which would otherwise be the only reason to permute the whole image."""
     x = op.input
-    if not isinstance(x, ttir.Permute) or x.rank != 4 or not op.keep_dim or not _is_image(x.input):
+    if not isinstance(x, ttir.Permute) or x.rank != 4 or not op.keep_dim or not is_image(x.input):
         return None
     dimensions = tuple(sorted(x.permutation[d] for d in op.dim_arg))
     return build.permute(type(op)(x.input, dimensions), x.permutation) if dimensions == (1, 2) else None

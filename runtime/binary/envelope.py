@@ -5,10 +5,10 @@ import zlib
 from collections.abc import Iterable
 from typing import Any
 
+from ttc.hardware.errors import InputError
 from ttc.runtime.binary import schema_generated as schema
-from ttc.runtime.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 IDENTIFIER = b"TTCB"
 ALIGNMENT = 64
 _CHECKSUM_SLOT = 6  # of Binary's second field, in its vtable

@@ -1,7 +1,6 @@
-"""Reads a program. Constants stay in the file, mapped."""
+"""Reads a program. Its constants are views of the bytes that were read."""
 
 import itertools
-import mmap
 import os
 import struct
 from collections.abc import Callable
@@ -10,30 +9,33 @@ from typing import Any
 
 import numpy as np
 
-from ttc.runtime import dtypes
+from ttc.hardware import dtypes
+from ttc.hardware.errors import DeviceError, InputError
+from ttc.hardware.mesh import Partition
+from ttc.hardware.ops import operation
+from ttc.hardware.program import Note, Operation, Program, Region, Value
+from ttc.hardware.tensors import Memory, TensorSpec
 from ttc.runtime.binary import envelope
 from ttc.runtime.binary import schema_generated as schema
-from ttc.runtime.errors import InputError
-from ttc.runtime.hardware.mesh import Partition
-from ttc.runtime.hardware.tensors import Memory, TensorSpec
-from ttc.runtime.program import Note, Operation, Program, Region, Value
+from ttc.runtime.binary.upgrade import FIRST_VERSION_WITH_REMEDIES, upgraded
 
 
 def load(path: str | os.PathLike[str]) -> Program:
+    """The file is read and not mapped, since a mapping would show whatever is later copied over it."""
     try:
-        with Path(path).open("rb") as file:
-            can_map = os.fstat(file.fileno()).st_size > 0
-            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if can_map else file.read()
+        data = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     return deserialize(data, str(path))
 
 
-def deserialize(data: bytes | mmap.mmap, name: str = "") -> Program:
+def deserialize(data: bytes, name: str = "") -> Program:
     view = memoryview(data)
     root = envelope.open_root(view, name)
     try:
         return _Reader(root, view).program()
+    except DeviceError as error:
+        raise InputError(error.cause, location=name, remedy=error.remedy) from None
     except (struct.error, ValueError, TypeError, IndexError, AttributeError, RecursionError) as error:
         raise InputError(f"the binary is damaged: {error}", location=name, remedy="Compile the model again.") from error
 
@@ -52,10 +54,13 @@ class _Reader:
     def program(self) -> Program:
         root = self.root
         parts = Partition.decode(self.attribute(root.Partition())) if root.Partition() else Partition()
+        main = self.region(root.Main())
+        if root.FormatVersion() < FIRST_VERSION_WITH_REMEDIES:
+            main = upgraded(main, itertools.count(len(self.tensors)))
         return Program(
             root.Name().decode(),
             root.Target().decode(),
-            self.region(root.Main()),
+            main,
             tuple(name.decode() for name in _each(root, "InputNames")),
             tuple(_each(root, "Donated")),
             self.attribute(root.Options()),
@@ -116,7 +121,7 @@ class _Reader:
             taken = list(itertools.islice(inputs, abs(count)))
             operands[operand] = taken[0] if count < 0 else taken
         attributes, regions = self.once(self.attribute, table.Attributes()), map(self.region, _each(table, "Regions"))
-        return Operation(
+        return operation(
             name, operands, attributes, self.values(table, "Results"), tuple(regions), table.Location().decode()
         )
 

@@ -3,27 +3,30 @@
 import os
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import flatbuffers
 import numpy as np
 
+from ttc.hardware.mesh import Partition
+from ttc.hardware.program import Operation, Program, Region, Value
+from ttc.hardware.tensors import TensorSpec
 from ttc.runtime.binary import envelope
 from ttc.runtime.binary import schema_generated as schema
 from ttc.runtime.files import write_atomically
-from ttc.runtime.hardware.mesh import Partition
-from ttc.runtime.hardware.tensors import TensorSpec
-from ttc.runtime.program import Operation, Program, Region, Value
 
 
 def serialize(program: Program) -> bytes:
     return b"".join(_Writer().parts(program))
 
 
+def write(program: Program, stream: BinaryIO) -> None:
+    stream.writelines(_Writer().parts(program))
+
+
 def save(program: Program, path: str | os.PathLike[str]) -> None:
-    parts = _Writer().parts(program)
     with write_atomically(path) as stream:
-        stream.writelines(parts)
+        write(program, stream)
 
 
 class _Writer:

@@ -3,12 +3,12 @@
 import os
 import threading
 
+from ttc.hardware.errors import InputError, choices
+from ttc.hardware.mesh import ONE_CHIP, Mesh
+from ttc.hardware.program import Program
+from ttc.hardware.targets import Target, target_named
 from ttc.runtime.devices.cards import find_card
 from ttc.runtime.devices.device import Device
-from ttc.runtime.errors import InputError, choices
-from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
-from ttc.runtime.hardware.targets import Target, target_named
-from ttc.runtime.program import Program
 
 __all__ = ["DEVICE_NAMES", "Device", "default_device_name", "device_for", "find_card", "open_device"]
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from ttc.runtime.hardware.targets import TARGETS, Target
+from ttc.hardware.targets import TARGETS, Target
 
 DRIVER_FOLDER = Path("/sys/class/tenstorrent")
 DEVICE_FOLDER = Path("/dev/tenstorrent")

@@ -7,15 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
-from ttc.runtime.hardware.targets import Target
-from ttc.runtime.hardware.tensors import TensorSpec
-from ttc.runtime.program import Operation, Program
+from ttc.hardware import dtypes
+from ttc.hardware.mesh import ONE_CHIP, Mesh
+from ttc.hardware.ops import DeviceOp
+from ttc.hardware.program import Program
+from ttc.hardware.targets import Target
+from ttc.hardware.tensors import TensorSpec
 
 # A device's own tensor object. Its memory is freed when the last reference to it, or to a view of it, goes.
 Handle = Any
 # Takes the handles of `Operation.inputs`, in order, and gives those of its results.
 Kernel = Callable[..., Sequence[Handle]]
+
+
+def zeros(spec: TensorSpec) -> np.ndarray:
+    """Stands in for values where a device has none, and takes no memory."""
+    return np.broadcast_to(np.zeros((), dtypes.numpy_dtype(spec.dtype)), spec.shape)
 
 
 class MemoryStats(NamedTuple):
@@ -50,12 +57,15 @@ class Device(abc.ABC):
         """The values, in the format's carrier type. The caller does not write to them."""
 
     @abc.abstractmethod
-    def bind(self, op: Operation) -> Kernel:
+    def bind(self, op: DeviceOp) -> Kernel:
         """Check a `ttnn.*` op and do all the work that does not depend on values."""
 
     def traced(self, body: Kernel, read_only: int, name: str) -> Kernel:
         """`body`, replayed from a recording. It never writes to its first `read_only` inputs."""
         return body
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Waits until all that was enqueued has run."""
 
     @abc.abstractmethod
     def storage_id(self, handle: Handle) -> object:
@@ -63,3 +73,8 @@ class Device(abc.ABC):
 
     @abc.abstractmethod
     def memory_stats(self) -> MemoryStats: ...
+
+
+def on_chips(device: Device, spec: TensorSpec) -> TensorSpec:
+    """How the host holds a tensor of this device: on a mesh, with the chips as a first dimension."""
+    return spec._replace(shape=(device.mesh.size, *spec.shape)) if device.mesh.size > 1 else spec

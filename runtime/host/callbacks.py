@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ttc.runtime.errors import InputError, TtcError
-from ttc.runtime.hardware.tensors import TensorSpec
-from ttc.runtime.program import Operation, Program
+from ttc.hardware.errors import InputError, TtcError
+from ttc.hardware.program import Operation, Program
+from ttc.hardware.tensors import TensorSpec
 
 TARGET = "tt_callback"
 _XLA_TARGET = re.compile(r"xla_(ffi_)?(partitioned_)?python_[cg]pu_callback")

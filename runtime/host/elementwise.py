@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ttc.runtime import dtypes
+from ttc.hardware import dtypes
+from ttc.hardware.arithmetic import BINARY, UNARY
 
 
 def typecast(input: np.ndarray, dtype: str) -> np.ndarray:
@@ -24,10 +25,6 @@ def typecast(input: np.ndarray, dtype: str) -> np.ndarray:
     return np.where(too_large, np.array(high, wide), np.where(too_large, 0, np.maximum(exact, low)).astype(wide))
 
 
-def sign(input: np.ndarray) -> np.ndarray:
-    return np.where(input == 0, input, np.sign(input))
-
-
 def div(lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
     if lhs.dtype.kind not in "iu":
         return lhs / rhs
@@ -37,13 +34,6 @@ def div(lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
 
 def remainder(lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
     return np.where(rhs == 0, lhs, np.fmod(lhs, rhs)) if lhs.dtype.kind in "iu" else np.fmod(lhs, rhs)
-
-
-def power(lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
-    if lhs.dtype.kind != "i":
-        return np.power(lhs, rhs)
-    negative = rhs < 0
-    return np.where(negative & (np.abs(lhs) != 1), np.zeros_like(lhs), np.power(lhs, np.where(negative, rhs & 1, rhs)))
 
 
 def atan2(lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
@@ -76,70 +66,20 @@ def right_shift(lhs: np.ndarray, rhs: np.ndarray, dtype: str) -> np.ndarray:
     return extended >> np.minimum(_bits(rhs, dtype), 63).astype(np.int64)
 
 
-def _special(name: str) -> Callable[[np.ndarray], np.ndarray]:
-    def kernel(input: np.ndarray) -> np.ndarray:
-        from scipy import special
-
-        return getattr(special, name)(input)
-
-    return kernel
-
-
 KERNELS: dict[str, Callable[..., Any]] = {
-    "ttir.abs": np.abs,
+    f"ttir.{function.ttir or name}": function.formula for name, function in (UNARY | BINARY).items()
+} | {
     "ttir.real": np.real,
     "ttir.imag": np.imag,
-    "ttir.neg": np.negative,
-    "ttir.sign": sign,
-    "ttir.exp": np.exp,
-    "ttir.expm1": np.expm1,
-    "ttir.log": np.log,
-    "ttir.log2": np.log2,
-    "ttir.exp2": np.exp2,
-    "ttir.log1p": np.log1p,
-    "ttir.sqrt": np.sqrt,
-    "ttir.rsqrt": lambda input: 1 / np.sqrt(input),
-    "ttir.cbrt": lambda input: input ** (1 / 3) if input.dtype.kind == "c" else np.cbrt(input),
-    "ttir.reciprocal": np.reciprocal,
-    "ttir.sin": np.sin,
-    "ttir.cos": np.cos,
-    "ttir.tan": np.tan,
-    "ttir.tanh": np.tanh,
-    "ttir.sigmoid": lambda input: 1 / (1 + np.exp(-input)),
-    "ttir.erf": _special("erf"),
-    "ttir.erfc": _special("erfc"),
-    "ttir.relu": lambda input: np.maximum(input, 0),
-    "ttir.floor": np.floor,
-    "ttir.ceil": np.ceil,
-    "ttir.round": np.rint,
-    "ttir.isfinite": np.isfinite,
-    "ttir.logical_not": np.logical_not,
-    "ttir.bitwise_not": np.invert,
+    "ttir.complex": make_complex,
     "ttir.typecast": typecast,
     "ttir.retype": np.asarray,
-    "ttir.add": np.add,
-    "ttir.subtract": np.subtract,
-    "ttir.multiply": np.multiply,
+    # The chip's formulas know no complex numbers and one width of integer, and leave division by zero open.
+    "ttir.cbrt": lambda input: input ** (1 / 3) if input.dtype.kind == "c" else np.cbrt(input),
+    "ttir.atan2": atan2,
     "ttir.div": div,
     "ttir.remainder": remainder,
-    "ttir.pow": power,
-    "ttir.atan2": atan2,
-    "ttir.maximum": np.maximum,
-    "ttir.minimum": np.minimum,
-    "ttir.complex": make_complex,
-    "ttir.logical_and": np.logical_and,
-    "ttir.logical_or": np.logical_or,
-    "ttir.logical_xor": np.logical_xor,
-    "ttir.bitwise_and": np.bitwise_and,
-    "ttir.bitwise_or": np.bitwise_or,
-    "ttir.bitwise_xor": np.bitwise_xor,
     "ttir.logical_left_shift": logical_left_shift,
     "ttir.right_shift": right_shift,
     "ttir.logical_right_shift": logical_right_shift,
-    "ttir.eq": np.equal,
-    "ttir.ne": np.not_equal,
-    "ttir.lt": np.less,
-    "ttir.le": np.less_equal,
-    "ttir.gt": np.greater,
-    "ttir.ge": np.greater_equal,
 }

@@ -7,14 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from ttc.runtime import dtypes
-from ttc.runtime.errors import InputError
-from ttc.runtime.host import callbacks, elementwise, lapack, movement, numerical, random_bits, reductions
-from ttc.runtime.program import Operation, Region
+from ttc.hardware import dtypes
+from ttc.hardware.errors import InputError
+from ttc.hardware.program import Operation, Region
+from ttc.runtime.host import callbacks, checks, elementwise, lapack, movement, numerical, random_bits, reductions
 
 _COMPUTING = elementwise.KERNELS | reductions.KERNELS
 _KERNELS = _COMPUTING | movement.KERNELS
-CUSTOM_CALLS = numerical.CUSTOM_CALLS | random_bits.CUSTOM_CALLS | lapack.CUSTOM_CALLS | callbacks.CUSTOM_CALLS
+CUSTOM_CALLS = (
+    numerical.CUSTOM_CALLS
+    | random_bits.CUSTOM_CALLS
+    | lapack.CUSTOM_CALLS
+    | callbacks.CUSTOM_CALLS
+    | checks.CUSTOM_CALLS
+)
 
 
 def runs(name: str) -> bool:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ttc.runtime import dtypes
-from ttc.runtime.errors import InputError
-from ttc.runtime.program import Operation
+from ttc.hardware import dtypes
+from ttc.hardware.errors import InputError
+from ttc.hardware.program import Operation
 
 Config = Mapping[str, Any]
 Results = Sequence[Any]

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ttc.runtime import dtypes
-from ttc.runtime.hardware.tensors import Shape
+from ttc.hardware import dtypes
+from ttc.hardware.tensors import Shape
 
 
 def full(fill_value: float, shape: Shape, dtype: str) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ttc.runtime.program import Operation
+from ttc.hardware.program import Operation
 
 
 def _widened(array: np.ndarray) -> np.ndarray:

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ttc.runtime import dtypes
-from ttc.runtime.hardware.tensors import Shape
-from ttc.runtime.program import Operation
+from ttc.hardware import dtypes
+from ttc.hardware.program import Operation
+from ttc.hardware.tensors import Shape
 
 _THREEFRY_ROTATIONS, _THREEFRY_PARITY = ((13, 15, 26, 6), (17, 29, 16, 24)), 0x1BD11BDA
 _PHILOX_MULTIPLIERS, _PHILOX_INCREMENTS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)

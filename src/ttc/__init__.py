@@ -7,7 +7,7 @@ from typing import Any
 # As JAX does on import. jaxlib reads it once, and ttc may import that first.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["CompiledProgram", "TtcError", "check", "compile", "load"]
 
 _HOMES = {
@@ -15,7 +15,7 @@ _HOMES = {
     "compile": "ttc.frontends.api",
     "load": "ttc.runtime.api",
     "CompiledProgram": "ttc.runtime.api",
-    "TtcError": "ttc.runtime.errors",
+    "TtcError": "ttc.hardware.errors",
 }
 
 

@@ -1,4 +1,4 @@
 """GPT and Llama as Flax NNX modules. This file makes `import ttc.nn` work."""
 
-from ttc.frontends.nn import *  # noqa: F403
-from ttc.frontends.nn import __all__ as __all__
+from ttc.models.nn import *  # noqa: F403
+from ttc.models.nn import __all__ as __all__

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compare import assert_same, bf16, draw, f32
 from jax import lax, nn
-from real_ttnn import needs_ttnn, replay
 
 import ttc
+from support.compare import assert_same, bf16, draw, f32
+from support.real_ttnn import needs_ttnn, replay
 
 SDPA = "ttnn.transformer.scaled_dot_product_attention"
 ELEMENT_BY_ELEMENT = {"ttnn.gather", "ttnn.scatter_add", "ttnn.permute", "ttnn.to_layout"}
@@ -64,7 +64,7 @@ def test_a_norm_is_one_call_forward_and_one_kernel_backward(name, dtype, shape):
     x, dy, gain, bias = draw(dtype, 2, *shape)[0], draw(dtype, *shape), *draw(dtype, 2, shape[-1])
     found = calls(with_gradients(NORMS[name]), x, gain, bias, dy)
     assert found.pop("ttnn.sum") <= 2  # over the rows, for the gain and the bias
-    assert found == {f"ttnn.{name.split()[0]}": 1, "ttnn.generic_op": 1}
+    assert found == {"ttnn.generic_op": 1} | ({f"ttnn.{name.split()[0]}": 1} if dtype == "bfloat16" else {})
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -79,13 +79,16 @@ def test_the_norms_of_flax_with_float32_weights(kind, dtype):
         return y, pullback(dy.astype(y.dtype))
 
     found = calls(step, state, *draw(dtype, 2, 64, 64))
-    assert {"ttnn.layer_norm", "ttnn.rms_norm"} & set(found) and sum(found.values()) <= 7 and "ttnn.mean" not in found
+    assert bool({"ttnn.layer_norm", "ttnn.rms_norm"} & set(found)) == (dtype == "bfloat16")
+    assert sum(found.values()) <= 7 and "ttnn.mean" not in found
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_softmax_keeps_its_result_alone(dtype):
     x, dy = draw(dtype, 2, 3, 32, 40)
-    assert calls(with_gradients(nn.softmax), x, dy) == {"ttnn.softmax": 1, "ttnn.generic_op": 1}
+    assert calls(with_gradients(nn.softmax), x, dy) == {"ttnn.generic_op": 1} | (
+        {"ttnn.softmax": 1, "ttnn.fill_implicit_tile_padding": 1} if dtype == "bfloat16" else {}
+    )
 
 
 def test_softmax_down_columns_and_with_a_gradient_through_its_maximum():
@@ -93,7 +96,8 @@ def test_softmax_down_columns_and_with_a_gradient_through_its_maximum():
         e = jnp.exp(x - x.max(0, keepdims=True))
         return e / e.sum(0, keepdims=True)
 
-    assert "ttnn.softmax" in calls(with_gradients(softmax), *f32(2, 40, 8))
+    calls(with_gradients(softmax), *f32(2, 40, 8))
+    assert "ttnn.softmax" in calls(with_gradients(softmax), *draw("bfloat16", 2, 40, 8))
 
 
 def cross_entropy(logits, labels):
@@ -185,7 +189,7 @@ def attention_arguments(dtype, batch=2):
 @pytest.mark.parametrize(("dtype", "batch"), [("float32", 2), ("bfloat16", 2), ("bfloat16", 1)])
 def test_attention_moves_no_element_by_itself(dtype, batch):
     found = calls(with_gradients(self_attention), *attention_arguments(dtype, batch), tolerance=2e-2)
-    assert (SDPA in found) == (dtype == "bfloat16") and found["ttnn.softmax"] == 1
+    assert (SDPA in found) == found.get("ttnn.softmax", 0) == (dtype == "bfloat16")
     assert "ttnn.permute" not in found
 
 

@@ -6,12 +6,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compare import assert_same, check, draw, f32
 from jax import lax
-from op_cases import DEVICE, HOST
-from real_ttnn import needs_ttnn, replay
 
 import ttc
+from support.compare import assert_same, check, draw, f32
+from support.op_cases import DEVICE, HOST
+from support.real_ttnn import needs_ttnn, replay
+from support.sweep_cases import form, sweep_cases
+from ttc.hardware.ops import DeviceOp
+from ttc.hardware.ops.layouts import Handover
+from ttc.hardware.targets import WORMHOLE
 
 
 @functools.cache
@@ -24,6 +28,12 @@ def compiled(name):
 def test_on_the_device(name):
     function, arguments, tolerance = DEVICE[name]
     assert_same(compiled(name)(*arguments), jax.jit(function)(*arguments), tolerance)
+
+
+def test_the_sweep_has_every_form_that_these_programs_use():
+    swept = {form(case.op) for case in sweep_cases(WORMHOLE)}
+    calls = (op for name in DEVICE for op in compiled(name)._program.main.walk() if isinstance(op, DeviceOp))
+    assert {form(call) for call in calls if not isinstance(call, Handover)} - swept == set()
 
 
 @needs_ttnn

@@ -6,11 +6,11 @@ import random
 import jax
 import jax.numpy as jnp
 import pytest
-from compare import assert_same, draw
 from jax import lax
-from real_ttnn import needs_ttnn, replay
 
 import ttc
+from support.compare import assert_same, draw
+from support.real_ttnn import needs_ttnn, replay
 
 SEEDS = range(int(os.environ.get("RANDOM_PROGRAMS", "24")))
 SIZES = (1, 1, 2, 3, 5, 8, 31, 32, 33)

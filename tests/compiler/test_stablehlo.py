@@ -5,11 +5,12 @@ import gc
 import jax
 import numpy as np
 import pytest
-from compare import assert_same, draw, f32
 from jax.extend import backend
 from jaxlib import xla_client
+from jaxlib.mlir.dialects import stablehlo
 
 import ttc
+from support.compare import assert_same, draw, f32
 
 X, V = "tensor<3x4xf32>", "tensor<4xf32>"
 CASES = {
@@ -129,3 +130,24 @@ def test_a_refusal_inside_a_loop_leaves_the_process_sound():
         with pytest.raises(ttc.TtcError, match="<text>:4:.*unknown"):
             ttc.compile(text)
         gc.collect(1)
+
+
+@pytest.mark.skipif(not hasattr(stablehlo, "FmaOp"), reason="this StableHLO has no fma")
+def test_fma_rounds_once():
+    program = ttc.compile(f"""func.func @main(%a: {V}, %b: {V}, %c: {V}) -> {V} {{
+      %0 = "stablehlo.fma"(%a, %b, %c) : ({V}, {V}, {V}) -> {V}
+      return %0 : {V} }}""")
+    a, b = f32(4), f32(4, seed=1)
+    c = -(a * b)
+    a[3] = np.inf
+    np.testing.assert_array_equal(program(a, b, c), (a.astype(float) * b + c).astype(np.float32))
+
+
+@pytest.mark.skipif(not hasattr(stablehlo, "FmaOp"), reason="this StableHLO has no fma")
+def test_the_residual_of_a_reciprocal_is_not_taken_for_a_polynomial():
+    program = ttc.compile(f"""func.func @main(%a: {V}, %b: {V}) -> {V} {{
+      %c = stablehlo.constant dense<-1.0> : {V}
+      %0 = "stablehlo.fma"(%a, %b, %c) : ({V}, {V}, {V}) -> {V}
+      return %0 : {V} }}""")
+    a = f32(4)
+    np.testing.assert_array_equal(program(a, 1 / a), (a.astype(float) * (1 / a) - 1).astype(np.float32))

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compare import assert_same, bf16, check, f32
 
 import ttc
+from support.compare import assert_same, bf16, check, f32
 from ttc.runtime import host
 
 

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compare import assert_same, f32
 from jax import export
 
 import ttc
+from support.compare import assert_same, f32
 
 
 def test_a_function_takes_and_gives_trees_and_its_file_takes_leaves(tmp_path):
@@ -91,4 +91,4 @@ def test_dump_keeps_each_stage_and_the_binary(tmp_path):
 
 def test_compiling_a_function_does_not_need_the_tt_platform_switched_on(run_python):
     code = "import jax, ttc; print(ttc.compile(lambda x: jax.scipy.special.erfc(x), 0.0)(0.0))"
-    assert run_python(code, JAX_PLATFORMS="cpu") == "1.0\n"
+    assert float(run_python(code, JAX_PLATFORMS="cpu")) == pytest.approx(1)

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compare import assert_same, check, draw, f32
+
+from support.compare import assert_same, check, draw, f32
 
 nnx = pytest.importorskip("flax.nnx")
 optax = pytest.importorskip("optax")

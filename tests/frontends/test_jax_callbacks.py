@@ -9,7 +9,7 @@ from jax.experimental import io_callback
 
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
-from ttc.runtime.errors import TtcError
+from ttc.hardware.errors import TtcError
 from ttc.runtime.host import callbacks
 
 X = np.arange(4, dtype=np.int32)

@@ -26,14 +26,24 @@ def of_any_matrix(a):
     )
 
 
+def without_phases(values, *vectors):
+    """An eigenvector's sign or phase is LAPACK's choice, and its projector is not."""
+    return values, [v[..., :, None, :] * v[..., None, :, :].conj() for v in vectors]
+
+
+def schur_without_phases(form, vectors):
+    row = vectors[..., :1, :]
+    return without_phases(row.mT * form * row.conj(), vectors)
+
+
 def of_a_square_matrix(a):
     diagonals = a[..., 0], a[..., 0, :] + 4, a[..., -1]
     return (
-        linalg.eig(a),
+        without_phases(*linalg.eig(a)),
         jnp.linalg.eigvals(a),
-        linalg.eigh(a, symmetrize_input=False),
-        linalg.eigh(a, symmetrize_input=False, lower=False),
-        linalg.schur(a),
+        without_phases(*linalg.eigh(a, symmetrize_input=False)[::-1]),
+        without_phases(*linalg.eigh(a, symmetrize_input=False, lower=False)[::-1]),
+        schur_without_phases(*linalg.schur(a)),
         linalg.hessenberg(a),
         linalg.tridiagonal(a),
         linalg.tridiagonal(a, lower=False),

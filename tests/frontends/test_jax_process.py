@@ -1,5 +1,16 @@
 """What depends on how a process starts and ends."""
 
+import shutil
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+
+import ttc
+from ttc.frontends import lowering
+from ttc.frontends.pjrt import client
+
 # As if JAX_PLATFORMS were unset, but with only these two backends known, so that none probes for a cloud TPU.
 UNSET_PLATFORMS = """
     import jax
@@ -26,7 +37,7 @@ def test_the_cpu_stays_the_default_whatever_the_options(run_python):
 def test_a_card_becomes_the_default_and_sets_the_target(run_python):
     code = """
     import ttc.runtime.devices as devices
-    from ttc.runtime.hardware.targets import TARGETS
+    from ttc.hardware.targets import TARGETS
     devices.find_card = lambda: TARGETS["p150"]
     print(jax.devices(), jax.numpy.arange(3).sum())
     """
@@ -52,6 +63,73 @@ def test_the_persistent_cache_knows_the_options(run_python, tmp_path):
     }
     assert run_python(code, LEVELS="2", **variables) == "miss "
     assert run_python(code, LEVELS="202", **variables) == "hit miss hit "
+
+
+def test_the_version_that_keys_the_caches_changes_with_any_source_file(tt, tmp_path, monkeypatch):
+    assert client._compiler_digest() in tt.client.platform_version
+    shutil.copytree(ttc.__path__[0], tmp_path / "ttc", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(ttc, "__path__", [str(tmp_path / "ttc")])
+    assert client._compiler_digest() in tt.client.platform_version
+    (tmp_path / "ttc" / "passes" / "fuse" / "__init__.py").write_text("")
+    assert client._compiler_digest() not in tt.client.platform_version
+
+
+def test_a_jax_without_the_private_hooks_loses_only_their_features(run_python):
+    code = """
+    import logging, sys, jax, numpy as np
+    from jax._src import cache_key, callback, lax
+    from jax._src.interpreters import mlir
+    logging.getLogger("ttc").addHandler(logging.StreamHandler(sys.stdout))
+    donating = mlir._platforms_with_donation
+    del cache_key._hash_platform, callback.emit_python_callback, mlir._platforms_with_donation, jax.lax.erfc_p
+    del mlir._platform_specific_lowerings["cpu"][lax.linalg.schur_p]
+    x = jax.device_put(np.float32([[0, 0], [0, 0]]), jax.devices("tt")[0])
+    mlir._platforms_with_donation = donating
+    jax.jit(jax.numpy.linalg.eigh).lower(x)
+    print(jax.jit(lambda x: jax.lax.erfc(x).sum())(x))
+    """
+    *warnings, result = run_python(code, PYTHONWARNINGS="error::UserWarning").splitlines()
+    features = ["donation", "erfc", "schur", "callbacks", "persistent cache"]
+    assert all(feature in line for feature, line in zip(features, warnings, strict=True)) and result == "4.0"
+
+
+def test_a_jax_that_cannot_be_told_to_keep_constants(monkeypatch, caplog):
+    monkeypatch.delattr(jax.interpreters.mlir, "LoweringParameters")
+    monkeypatch.setattr(lowering, "_keeping_constants", lowering._keeping_constants.__wrapped__)
+    assert ttc.compile(jnp.negative, 1)(1) == -1 and "captured arrays" in caplog.text
+
+
+def test_a_plugin_that_cannot_start_leaves_the_cpu_working(run_python):
+    code = """
+    import sys
+    sys.modules["ttc.frontends.pjrt.xla"] = None
+    print(jax.numpy.arange(3).sum())
+    try:
+        jax.devices("tt")
+    except RuntimeError as error:
+        print(error)
+    """
+    output = run_python(UNSET_PLATFORMS + code)
+    assert output.startswith("3\n") and "ttc.frontends.pjrt.xla" in output
+
+
+def test_a_distributed_job_on_the_cpu_with_tt_in_one_process_and_a_card_in_the_other(run_python):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    code = f"""
+    import os, time, jax
+    import ttc.runtime.devices as devices
+    from ttc.hardware.targets import TARGETS
+    devices.find_card = lambda: TARGETS["p150"]
+    jax.config.update("jax_cpu_collectives_implementation", None)
+    options = dict(cluster_detection_method="deactivate", coordinator_bind_address={address!r})
+    jax.distributed.initialize({address!r}, 2, int(os.environ["PROCESS"]), **options)
+    print(jax.default_backend(), jax.process_count(), jax.process_index())
+    time.sleep(1)  # for the job's first report on its processes
+    """
+    with ThreadPoolExecutor() as pool:
+        outputs = pool.map(lambda at: run_python(UNSET_PLATFORMS * at + code, PROCESS=str(at)), (0, 1))
+    assert list(outputs) == ["cpu 2 0\n", "cpu 2 1\n"]
 
 
 def test_ctrl_c_and_exit(run_python):

@@ -9,7 +9,7 @@ import jax
 import pytest
 from pypjrt._abi import pjrt_0_114 as header
 
-from ttc.frontends.pjrt import _shim, abi, functions, library_path
+from ttc.frontends.pjrt import _shim, abi, arrays, functions, library_path
 from ttc.frontends.pjrt.calls import named_values
 
 UNIONS = {"value", "tiled"}  # anonymous in the header
@@ -77,6 +77,23 @@ def test_a_missing_function_is_an_error_with_its_name():
     text, _ = call("Error_Message", error=error)
     assert b"does not implement PJRT_Client_DmaMap" in ctypes.string_at(text.message, text.message_size)
     call("Error_Destroy", error=error)
+
+
+def test_what_xla_would_abort_on_gives_no_error(monkeypatch):
+    client = call("Client_Create")[0].client
+    device = call("Client_LookupDevice", client=client, id=0)[0].device
+    assert call("Client_UpdateGlobalProcessInfo", client=client)[1] is None
+    tracking, error = call("Device_CreateAsyncTrackingEvent", device=device)
+    assert (tracking.event, error) == (None, None)
+    attributes, error = call("Plugin_Attributes")
+    assert (attributes.num_attributes, error) == (2, None)
+    assert abi.NamedValue.from_address(attributes.attributes).name == b"stablehlo_current_version"
+
+    value = ctypes.c_int32()
+    given = {"data": ctypes.addressof(value), "type": header.PJRT_Buffer_Type_S32}
+    buffer = call("Client_BufferFromHostBuffer", client=client, device=device, **given)[0].buffer
+    monkeypatch.setattr(arrays.Array, "delete", lambda self: 1 / 0)  # as a signal's handler may raise anywhere
+    assert call("Buffer_Delete", buffer=buffer)[1] is None
 
 
 def test_a_read_follows_the_host_layout_and_outlives_its_buffer():
@@ -150,6 +167,9 @@ def test_hlo_runs_for_a_thread_that_cannot_get_the_gil():
     texts = [ctypes.create_string_buffer(text, len(text)) for text in (code, b"hlo")]
     program = abi.Program(ctypes.sizeof(abi.Program), None, texts[0], len(code), texts[1], 3)
     executable = call("Client_Compile", client=client, program=address(program))[0].executable
+    plain = call("LoadedExecutable_GetExecutable", loaded_executable=executable)[0].executable
+    assert call("Executable_SizeOfGeneratedCodeInBytes", executable=plain)[1] is None
+    call("Executable_Destroy", executable=plain)
 
     result, failed = run(run(put(0.5, -1.0))), run(run(put(1.0, 2.0, 3.0)))
     assert call("Buffer_Dimensions", buffer=result)[0].num_dims == 1

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ttc.frontends.pjrt import abi
-from ttc.runtime.dtypes import numpy_dtype
+from ttc.hardware.dtypes import numpy_dtype
 
 # JAX has no arrays of the six-bit and one-bit types in every supported version.
 TYPES = [name for name in abi.ELEMENT_TYPES if not name.startswith("float6") and not name.endswith("int1")]

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from support.places import CHECKOUT
+
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("torch_xla"), reason="needs torch-xla")
 HERE = Path(__file__).parent
 
@@ -21,7 +23,7 @@ def test_cases(cases):
 
 
 def test_the_manuals_examples_run_and_may_end_with_a_run_under_way(run_python, tmp_path, monkeypatch):
-    page = (HERE.parents[1] / "docs" / "torch-xla.md").read_text(encoding="utf-8")
+    page = (CHECKOUT / "docs" / "torch-xla.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     first, *blocks = re.findall(r"(?s)```py\n(.*?)```", page)
     for_mesh = [block for block in blocks if "use_spmd" in block]

@@ -8,10 +8,10 @@ import torch_xla
 import torch_xla.core.xla_model as xm
 from torch import nn
 from torch_xla.stablehlo import exported_program_to_stablehlo
-from torch_xla_support import close, losses, mlp, on_device, reports, small_llama  # noqa: F401  (a fixture)
 
 import ttc
-from ttc.runtime.errors import InputError
+from support.torch_xla_support import close, losses, mlp, on_device, reports, small_llama  # noqa: F401  (a fixture)
+from ttc.hardware.errors import InputError
 from ttc.tools.main import main
 
 # ruff: noqa: F811

@@ -7,9 +7,9 @@ import torch_xla
 import torch_xla.core.xla_model as xm
 import torch_xla.distributed.spmd as xs
 import torch_xla.runtime as xr
-from torch_xla_support import close, losses, mlp, on_device, reports, small_llama  # noqa: F401  (a fixture)
 
 import ttc
+from support.torch_xla_support import close, losses, mlp, on_device, reports, small_llama  # noqa: F401  (a fixture)
 
 # ruff: noqa: F811
 xr.use_spmd()

@@ -6,18 +6,18 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compare import f32
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax import lax
 
 import ttc
+from support.compare import f32
+from ttc.hardware.program import Program, Region
+from ttc.hardware.targets import TARGETS
 from ttc.runtime import binary
 from ttc.runtime.binary import envelope
 from ttc.runtime.devices import open_device
 from ttc.runtime.executor import Executable
-from ttc.runtime.hardware.targets import TARGETS
-from ttc.runtime.program import Program, Region
 
 
 @pytest.fixture(scope="module")

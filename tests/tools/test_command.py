@@ -8,8 +8,8 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from real_ttnn import needs_ttnn
 
+from support.real_ttnn import needs_ttnn
 from ttc.tools.main import main
 
 SOURCE = """// Größe
@@ -54,13 +54,13 @@ def test_inputs_from_an_npz_and_in_bfloat16(capsys):
 def test_inspect(capsys):
     assert ttc("inspect m.ttnn --json") == 0
     report = json.loads(capsys.readouterr().out)
-    assert report["ops"] == {"ttnn.abs": 1} and report["estimated_us"] >= report["bound_us"] > 0
+    assert report["ops"] == {"ttnn.generic_op": 1} and report["estimated_us"] >= report["bound_us"] > 0
     assert ttc("inspect m.ttnn") == 0 and "estimated time" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("kind", "word"), [("ttir", '"ttir.abs"'), ("ttnn", '"ttnn.abs"'), ("python", "ttnn.abs(")])
 def test_emit(kind, word, capsys):
-    assert ttc(f"compile m.mlir --emit {kind}") == 0 and word in capsys.readouterr().out
+    assert ttc(f"compile m.mlir --emit {kind} --option precision=fast") == 0 and word in capsys.readouterr().out
 
 
 @needs_ttnn

@@ -1,20 +1,20 @@
 import argparse
 import csv
 import statistics
-from pathlib import Path
 
 import pytest
-from ttnn_ops import op, tiled
 
-from ttc.runtime.errors import InputError
-from ttc.runtime.hardware.costs import estimate
-from ttc.runtime.hardware.targets import WORMHOLE
+from support.places import SHARED
+from support.ttnn_ops import op, tiled
+from ttc.hardware.errors import InputError
+from ttc.hardware.estimate import estimate
+from ttc.hardware.targets import WORMHOLE
 from ttc.tools import costs
 
 HEADER = "arch,op,input_shapes,dtypes,memory,attrs,device_ns,note"
 EXP = "wormhole_b0,Unary,1024x1024,BFLOAT16,DRAM_INTERLEAVED,op_type=EXP,40000,first"
 EXP_NS = f"{estimate(op('exp', tiled(1024, 1024), input_tensor=tiled(1024, 1024)), WORMHOLE).kernel_ns:.0f}"
-SILICON = Path(__file__).parents[3] / "shared/data/silicon_ops.csv"
+SILICON = SHARED / "data/silicon_ops.csv"
 
 
 @pytest.fixture

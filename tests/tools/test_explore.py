@@ -11,11 +11,11 @@ import threading
 from pathlib import Path
 
 import jax
-import profiled
 import pytest
-from browser import needs_chromium, rendered
-from profiled import TRIPS, W, X, line_of
 
+from support import profiled
+from support.browser import needs_chromium, rendered
+from support.profiled import TRIPS, W, X, line_of
 from ttc.compiler.pipeline import LEGALIZE, PASSES
 from ttc.runtime import binary
 from ttc.runtime.report import report

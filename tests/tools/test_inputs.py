@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from compare import assert_same, f32
 
 import ttc
+from support.compare import assert_same, f32
 from ttc.tools.main import main
 
 A, B = np.float32([5, 7]), np.float32([1, 2])

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ttc.runtime.hardware.costs import estimate_program
-from ttc.runtime.hardware.tensors import stored_bytes
-from ttc.runtime.profile.calls import Call, list_calls
-from ttc.runtime.profile.profile import DISCLAIMER
-from ttc.runtime.program import Operation, Program, Region, Value
-from ttc.runtime.wording import bound_name, placement_text, size_text
+from ttc.hardware.estimate import estimate_program
+from ttc.hardware.ops.generic import GenericOp
+from ttc.hardware.ops.layouts import Deallocate
+from ttc.hardware.program import LoadCached, Operation, Program, Region, Value
+from ttc.hardware.tensors import stored_bytes
+from ttc.hardware.wording import bound_name, placement_text, size_text, time_text
+from ttc.tools.profiler.calls import Call, list_calls
+from ttc.tools.profiler.profile import DISCLAIMER
 
 Json = dict[str, Any]
 INPUT = "input"  # the stage before any pass
@@ -39,7 +41,7 @@ def graph_of(stage: Stage) -> Json:
         calls = list_calls(cost.steps)
         about |= {
             "target": program.target + f", one chip of {program.mesh}" * (program.mesh.size > 1),
-            "estimated time": f"{cost.estimated_us:.1f} us",
+            "estimated time": time_text(cost.estimated_us),
             "DRAM traffic": size_text(cost.dram_bytes),
             "times": DISCLAIMER,
         }
@@ -81,9 +83,9 @@ def _costs(call: Call) -> dict[str, str]:
 
 
 def _settings(op: Operation) -> dict[str, str]:
-    hidden = ("kernel", "sources") if op.name == "ttnn.generic_op" else ()
+    hidden = ("kernel", "sources") if isinstance(op, GenericOp) else ()
     facts = {name: _shown(value) for name, value in op.attributes.items() if name not in hidden}
-    if op.name == "ttcore.load_cached":
+    if isinstance(op, LoadCached):
         prepared = ", ".join(inner.name for inner in op.regions[0].operations)
         facts["prepared once by"] = textwrap.shorten(prepared, MAX_ATTRIBUTE_LETTERS)
     return facts
@@ -127,7 +129,7 @@ class _Nodes:
 
     def _operations(self, region: Region, namespace: str) -> None:
         for op in region.operations:
-            if op.name != "ttnn.deallocate":
+            if not isinstance(op, Deallocate):
                 self._operation(op, namespace)
 
     def _operation(self, op: Operation, namespace: str) -> None:
@@ -136,7 +138,7 @@ class _Nodes:
             for role, given in op.operands.items()
             for value in (given if isinstance(given, list) else [given])
         ]
-        if op.regions and op.name != "ttcore.load_cached":
+        if op.regions and not isinstance(op, LoadCached):
             kind = op.name.rpartition(".")[2]
             namespace = f"{namespace}/{kind} {len(self.listed)}".lstrip("/")
             inputs += self._regions(op, kind, namespace)

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from ttc.runtime.errors import InputError
-from ttc.runtime.extras import needs_extra
+from ttc.frontends.extras import needs_extra
+from ttc.hardware.errors import InputError
 from ttc.tools.explorer.graph import Json
 
 LOOPBACK = "127.0.0.1"

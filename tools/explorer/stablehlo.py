@@ -10,10 +10,10 @@ from jaxlib.mlir import ir
 from ttc.dialects.kit.locations import describe
 from ttc.dialects.kit.module import read_argument_attributes
 from ttc.dialects.kit.types import parse_type
+from ttc.hardware.errors import CompileError
+from ttc.hardware.program import HostOp, Operation, Program, Region, Value
+from ttc.hardware.tensors import TensorSpec
 from ttc.passes.legalize.entry import entry_function, functions_of, module_name
-from ttc.runtime.errors import CompileError
-from ttc.runtime.hardware.tensors import TensorSpec
-from ttc.runtime.program import Operation, Program, Region, Value
 from ttc.tools.explorer.graph import INPUT, Stage
 
 MAX_SHOWN_ELEMENTS = 16
@@ -71,4 +71,4 @@ class _Reader:
         attributes = {name: _spelled(op, name) for name in op.attributes}
         operands, regions = {"": list(self._values(op.operands))}, tuple(map(self.region, op.regions))
         results, location = self._values(op.results), self._source_line(op.location)
-        return Operation(op.name, operands, attributes, results, regions, location)
+        return HostOp(op.name, operands, attributes, results=results, regions=regions, location=location)

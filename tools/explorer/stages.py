@@ -9,10 +9,10 @@ from ttc.compiler.program_writer import write_program
 from ttc.dialects.context import mlir_context, parse
 from ttc.dialects.kit import Module
 from ttc.frontends.files import Model
+from ttc.hardware.errors import CompileError, InputError, TtcError, choices
 from ttc.passes.context import PassContext
 from ttc.passes.legalize.entry import is_ttir, module_name
 from ttc.passes.partition import on_mesh_of
-from ttc.runtime.errors import CompileError, InputError, TtcError, choices
 from ttc.tools.explorer.graph import INPUT, Stage
 from ttc.tools.explorer.stablehlo import read_functions
 

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ttc.frontends.onnx.checks import require_lengths, require_positions
 from ttc.frontends.onnx.node import Array, Node, is_float, translates, widened
 
 
@@ -19,6 +20,7 @@ def _rows(heads: Array) -> Array:
 
 def _rotated(heads: Array, positions: Array, tables: tuple[Array, Array], is_interleaved: bool) -> Array:
     """The tables hold cosines and sines for each position. What lies past twice their width is not turned."""
+    require_positions(positions, len(tables[0]))
     cos, sin = (jnp.take(table, positions.astype(np.int32), 0, mode="clip")[:, None] for table in tables)
     x, rest = jnp.split(heads, [2 * cos.shape[-1]], -1)
     if is_interleaved:
@@ -69,6 +71,7 @@ def grouped_attention(
     if node.get("do_rotary"):
         query, key = (_rotated(x, positions, tables, is_interleaved) for x in (query, key))
     length = max(total, 0 if past_key is None else past_key.shape[2])
+    require_lengths(last + 1, length)
     key, value = _appended(past_key, key, starts, length), _appended(past_value, value, starts, length)
     keys, values = (jnp.repeat(x, count // shared, 1) for x in (key, value))
     scores = query @ keys.mT * (node.get("scale") or query.shape[-1] ** -0.5)

@@ -11,9 +11,10 @@ import ml_dtypes
 import numpy as np
 from jax import lax
 
+from ttc.frontends.onnx.checks import require_divisor
 from ttc.frontends.onnx.node import Array, Node, is_float, translates, widened
 from ttc.frontends.onnx.tensors import element_type
-from ttc.runtime import dtypes
+from ttc.hardware import dtypes
 
 MAX_MULTIPLIED_POWER = 16
 
@@ -25,6 +26,7 @@ def gelu(x: Array, approximate: bool = False) -> Array:
 
 
 def divide(a: Array, b: Array) -> Array:
+    require_divisor(b)
     return a / b if is_float(a) else lax.div(*jnp.broadcast_arrays(a, b))
 
 
@@ -136,6 +138,7 @@ def power(node: Node, x: Array, exponent: Array) -> Array:
 
 @translates("Mod")
 def modulo(node: Node, a: Array, b: Array) -> Array:
+    require_divisor(b)
     return jnp.fmod(a, b) if node["fmod"] else jnp.mod(a, b)
 
 

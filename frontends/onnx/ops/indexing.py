@@ -1,4 +1,4 @@
-"""Ops that read or write at positions that a tensor holds. A position out of range, an error in ONNX, is clamped."""
+"""Ops that read or write at positions that a tensor holds."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ttc.frontends.checks import Failure, within
+from ttc.frontends.onnx.checks import check, require_lengths, require_positions
 from ttc.frontends.onnx.node import Array, Node, along, axis_of, is_float, translates
 
 _REDUCTIONS = {"none": "set", "add": "add", "mul": "multiply", "max": "max", "min": "min"}
@@ -13,6 +15,7 @@ _REDUCTIONS = {"none": "set", "add": "add", "mul": "multiply", "max": "max", "mi
 
 def _positions(indices: Array, size: int) -> Array:
     """In 32 bits, which the chip has; negative ones count from the end."""
+    require_positions(indices, size, from_end=True)
     indices = indices.astype(np.int32)
     return jnp.where(indices < 0, indices + size, indices)
 
@@ -79,6 +82,13 @@ def update_cache(node: Node, cache: Array, update: Array, starts: Array | None =
     where[axis] += 0 if starts is None else along(starts.astype(np.int32), 0, axis + 1)
     if node.choice("mode", {"linear": False, "circular": True}):
         where[axis] %= cache.shape[axis]
+    elif starts is not None:
+        room = cache.shape[axis] - update.shape[axis]
+        check(
+            within(starts, 0, room),
+            Failure("position", f"is not from 0 to {room}, where the update fits in the cache", "index"),
+            starts,
+        )
     return cache.at[tuple(where)].set(update, mode="clip")
 
 
@@ -87,10 +97,12 @@ def one_hot(node: Node, indices: Array) -> Array:
     depth, values = int(node.known(1)[0]), node.operand(2)
     axis = axis_of(node["axis"], indices.ndim + 1)
     classes = along(jnp.arange(depth, dtype=np.int32), axis, indices.ndim + 1)
-    return jnp.where(jnp.expand_dims(_positions(indices, depth), axis) == classes, values[1], values[0])
+    indices = jnp.expand_dims(indices.astype(np.int32), axis)  # one that is out of range gives no class
+    return jnp.where(jnp.where(indices < 0, indices + depth, indices) == classes, values[1], values[0])
 
 
 def reversed_within(x: Array, lengths: Array, batch_axis: int, time_axis: int) -> Array:
+    require_lengths(lengths, x.shape[time_axis])
     steps = along(jnp.arange(x.shape[time_axis], dtype=np.int32), time_axis, x.ndim)
     limits = along(lengths.astype(np.int32), batch_axis, x.ndim)
     return jnp.take_along_axis(x, jnp.where(steps < limits, limits - 1 - steps, steps), time_axis, mode="clip")
@@ -103,7 +115,8 @@ def reverse_sequence(node: Node, x: Array, lengths: Array) -> Array:
 
 @translates("Compress")
 def compress(node: Node, x: Array) -> Array:
-    return jnp.take(x, np.flatnonzero(node.known(1)).astype(np.int32), node.get("axis"), mode="clip")
+    chosen, axis = np.flatnonzero(node.known(1)).astype(np.int32), node.get("axis")
+    return jnp.take(x, chosen[chosen < (x.size if axis is None else x.shape[axis])], axis, mode="clip")
 
 
 @translates("NonZero")

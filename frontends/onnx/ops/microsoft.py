@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 
 from ttc.frontends.arguments import with_defaults
+from ttc.frontends.onnx.checks import require_positions
 from ttc.frontends.onnx.node import Array, Node, translates
 from ttc.frontends.onnx.ops.elementwise import ACTIVATIONS, gelu
 from ttc.frontends.onnx.ops.layers import gemm, normalised, scaled
@@ -58,13 +59,18 @@ def skip_norm(node: Node, x: Array, skip: Array, gain: Array, *biases: Array | N
     return scaled(result, gain, after), mean, inverse, total
 
 
+def _rows_of(table: Array, indices: Array) -> Array:
+    require_positions(indices, len(table))
+    return table.at[indices].get(mode="clip")
+
+
 @translates("com.microsoft.EmbedLayerNormalization")
 def embed(node: Node, *inputs: Any) -> tuple[Array, ...]:
     node.ignore("mask_index_type")
     tokens, segments, words, places, kinds, gain, bias, mask, positions = with_defaults(inputs, [None] * 9)
-    total = words.at[tokens].get(mode="clip")
-    total += places[: tokens.shape[1]] if positions is None else places.at[positions].get(mode="clip")
-    total += 0 if segments is None else kinds.at[segments].get(mode="clip")
+    total = _rows_of(words, tokens)
+    total += places[: tokens.shape[1]] if positions is None else _rows_of(places, positions)
+    total += 0 if segments is None else _rows_of(kinds, segments)
     lengths = jnp.zeros(len(tokens), np.int32) if mask is None else mask.sum(1, np.int32)
     return scaled(normalised(total, -1, node.get("epsilon", DEFAULT_EPSILON))[0], gain, bias), lengths, total
 

@@ -10,7 +10,7 @@ from ttc.frontends.arguments import with_defaults
 from ttc.frontends.onnx.node import Array, Node, along, axis_of, is_float, translates, widened
 from ttc.frontends.onnx.ops.elementwise import converted
 from ttc.frontends.onnx.ops.windows import convolve, with_bias
-from ttc.runtime import dtypes
+from ttc.hardware import dtypes
 
 
 def _spread(node: Node, parameter: Array | None, x: Array) -> Any:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ttc.frontends.onnx.checks import require_lengths
 from ttc.frontends.onnx.node import Array, Node, translates
 from ttc.frontends.onnx.ops.elementwise import ACTIVATIONS
 from ttc.frontends.onnx.ops.indexing import reversed_within
@@ -82,6 +83,8 @@ def _backwards(x: Array, lengths: Array | None) -> Array:
 def recurrent(node: Node, x: Array, weights: Array, recurrence: Array, *optional: Array | None) -> tuple[Array, ...]:
     node.ignore("hidden_size", "output_sequence")
     biases, lengths, hidden, memory, peepholes = (*optional, *[None] * 5)[:5]
+    if lengths is not None:
+        require_lengths(lengths, x.shape[node.get("layout", 0)])
     turns = node.choice("direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]})
     order = (1, 0, 2) if node.get("layout") else (0, 1, 2)
     x, activations, count = x.transpose(order), _activations(node, len(turns)), len(_DEFAULT_ACTIVATIONS[node.op])

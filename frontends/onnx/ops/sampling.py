@@ -32,14 +32,17 @@ def _weight(distance: Any, radius: int, a: float, xp: Any) -> Any:
 def _sources(node: Node, old: int, new: int, scale: float, crop: tuple[float, float]) -> np.ndarray:
     """Where in the input each position of the output lies."""
     x, exact = np.arange(new, dtype=np.float64), old * scale
-    centres, steps = (x + 0.5) / scale - 0.5, x / max(new - 1, 1)
+    # A scale that the file gives is a float32, so a third is a little more. Dividing in float32 undoes that.
+    quotient = np.float32 if float(np.float32(scale)) == scale else np.float64
+    starts, centres = (((x + offset) / scale).astype(quotient).astype(np.float64) - offset for offset in (0, 0.5))
+    steps = x / max(new - 1, 1)
     transforms = {
         "half_pixel": centres,
         "half_pixel_symmetric": centres + old / 2 * (1 - new / exact),
         "pytorch_half_pixel": centres * (new > 1),
         "tf_half_pixel_for_nn": centres + 0.5,
         "align_corners": steps * (old - 1),
-        "asymmetric": x / scale,
+        "asymmetric": starts,
         "tf_crop_and_resize": (crop[0] + (steps if new > 1 else x + 0.5) * (crop[1] - crop[0])) * (old - 1),
     }
     # Rounded, so that a position halfway between two is found to be so.

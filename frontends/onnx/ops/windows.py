@@ -15,6 +15,7 @@ import ml_dtypes
 import numpy as np
 from jax import lax
 
+from ttc.frontends.onnx.checks import require_positions
 from ttc.frontends.onnx.node import Array, Node, along, is_float, translates, widened
 
 _AUTO_PAD = {name: name for name in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")} | {"": "NOTSET"}
@@ -142,8 +143,9 @@ def average_pool(node: Node, x: Array) -> Array:
     counted = np.pad(np.ones(x.shape[2:]), padded.padding, constant_values=node.get("count_include_pad", 0))
     counted = np.pad(counted, np.subtract(window.padding, padded.padding))
     counts = functools.reduce(np.add, (counted[where] for where in window.slices(counted.shape)))
-    divisor = float(counts.flat[0]) if (counts == counts.flat[0]).all() else counts.astype(x.dtype)
-    return window.reduce(x, 0, lax.add) / divisor
+    wide = widened(x) if x.dtype == np.float16 else x  # a window's sum may pass its largest value
+    divisor = float(counts.flat[0]) if (counts == counts.flat[0]).all() else counts.astype(wide.dtype)
+    return (window.reduce(wide, 0, lax.add) / divisor).astype(x.dtype)
 
 
 @translates("LpPool")
@@ -162,6 +164,7 @@ def max_unpool(node: Node, x: Array, places: Array) -> Array:
     shape = [*x.shape[:2], *image]
     if node.known(2, default=shape) != shape:  # ONNX's reference and onnxruntime count the places differently then
         raise node.refuse("is not supported with an output shape of its own")
+    require_positions(places, math.prod(shape))
     return jnp.zeros(math.prod(shape), x.dtype).at[places.astype(np.int32).ravel()].set(x.ravel()).reshape(shape)
 
 

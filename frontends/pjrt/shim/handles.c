@@ -76,6 +76,12 @@ bool copy_answer(int slot, HandleArgs *args) {
   return true;
 }
 
+Error *pjrt_share(HandleArgs *args) {
+  args->handle->holders++;
+  memcpy(args->outputs, &args->handle, sizeof args->handle);
+  return NULL;
+}
+
 Error *pjrt_destroy(HandleArgs *args) {
   release_handle(args->handle);
   return NULL;

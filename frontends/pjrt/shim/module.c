@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-typedef enum { ANSWER, CALL, CALL_INTERRUPTIBLY, READ } Way;
+typedef enum { ANSWER, CALL, CALL_INTERRUPTIBLY, CALL_UNFAILING, READ } Way;
 
 typedef struct {
   Way way;
@@ -30,10 +30,21 @@ enum { SLOTS = sizeof entries / sizeof *entries };
 static Route routes[SLOTS];
 static const void *api;
 
+typedef struct {
+  ARGS_HEADER;
+  const void *values;
+  size_t count;
+} Attributes;
+static Attributes attributes;
+
 static Error *dispatch(int slot, void *args) {
   const Route *route = &routes[slot];
   if (route->way == ANSWER && copy_answer(slot, args)) return NULL;
   if (route->queued.function && must_queue_run(slot, args)) return queue_run(slot, &route->queued, args);
+  if (route->way == CALL_UNFAILING) {
+    free_error(call_python(&route->handler, args));
+    return NULL;
+  }
   if (route->handler.function)
     return route->way == READ ? start_read(&route->handler, args) : call_python(&route->handler, args);
   char message[160];
@@ -42,6 +53,12 @@ static Error *dispatch(int slot, void *args) {
 }
 
 static Error *succeed(void *args) { return NULL; }
+
+static Error *plugin_attributes(Attributes *args) {
+  args->values = attributes.values;
+  args->count = attributes.count;
+  return NULL;
+}
 
 /* Gives NULL in a process that does not run Python. */
 __attribute__((visibility("default"))) const void *GetPjrtApi(void) {
@@ -90,7 +107,9 @@ static PyObject *py_queue_runs(PyObject *module, PyObject *arguments) {
 static PyObject *py_publish(PyObject *module, PyObject *arguments) {
   PyObject *owner;
   unsigned long main_thread;
-  if (!PyArg_ParseTuple(arguments, "OO&k", &owner, address, &api, &main_thread)) return NULL;
+  if (!PyArg_ParseTuple(arguments, "OO&k|O&n", &owner, address, &api, &main_thread, address, &attributes.values,
+                        &attributes.count))
+    return NULL;
   Py_INCREF(owner); /* for ever: callers use the table after Python has ended */
   open_gate(main_thread);
   Py_RETURN_NONE;
@@ -159,10 +178,13 @@ static const struct {
     CONSTANT(ANSWER, ANSWER),
     CONSTANT(CALL, CALL),
     CONSTANT(CALL_INTERRUPTIBLY, CALL_INTERRUPTIBLY),
+    CONSTANT(CALL_UNFAILING, CALL_UNFAILING),
     CONSTANT(READ, READ),
     CONSTANT(READY_EVENT, &ready_event),
     CONSTANT(RELEASE_HANDLE, release_handle),
     CONSTANT(SUCCEED, succeed),
+    CONSTANT(PLUGIN_ATTRIBUTES, plugin_attributes),
+    CONSTANT(SHARE, pjrt_share),
     CONSTANT(DESTROY, pjrt_destroy),
     CONSTANT(ERROR_DESTROY, pjrt_error_destroy),
     CONSTANT(ERROR_MESSAGE, pjrt_error_message),

@@ -58,6 +58,7 @@ Handle *new_handle(PyObject *owner, const HandleArgs *const *answers);
 void release_handle(Handle *handle);
 void free_released_handles(void);
 bool copy_answer(int slot, HandleArgs *args);
+Error *pjrt_share(HandleArgs *args);
 Error *pjrt_destroy(HandleArgs *args);
 
 /* gate.c */

@@ -9,12 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ttc.frontends.torch.aten.elementwise import roomy
 from ttc.frontends.torch.aten.reductions import softmax, widened
 from ttc.frontends.torch.aten.registry import Array, Spec, lowers
 
 Mask = Array | np.ndarray | None
 # Stands for minus infinity, which would turn a row that is hidden whole into NaN.
 _HIDDEN = -(2.0**100)
+_ABSORBING = 2.0**24  # beside a float32 mask that is larger, scores are lost
 
 
 def _for_each_head(x: Array, query: Array) -> Array:
@@ -22,14 +24,16 @@ def _for_each_head(x: Array, query: Array) -> Array:
 
 
 def _scores(query: Array, key: Array, mask: Sequence[Array], scale: float, is_causal: bool) -> Array:
-    scores = jnp.matmul(query, jnp.swapaxes(_for_each_head(key, query), 2, 3)) * scale
+    keys = jnp.swapaxes(_for_each_head(key, query), 2, 3)
+    scores = jnp.matmul(query, keys, preferred_element_type=roomy(query.dtype)) * scale
     if is_causal:
         scores = jnp.where(jnp.tri(scores.shape[2], scores.shape[3], dtype=bool), scores, -math.inf)
     return scores + mask[0] if mask else scores
 
 
 def _attend(query: Array, key: Array, value: Array, *mask: Array, scale: float, is_causal: bool) -> Array:
-    return jnp.matmul(softmax(None, _scores(query, key, mask, scale, is_causal), -1), _for_each_head(value, query))
+    weights = softmax(None, _scores(query, key, mask, scale, is_causal), -1)
+    return jnp.matmul(weights.astype(value.dtype), _for_each_head(value, query))
 
 
 _composite = lax.composite(_attend, "tenstorrent.scaled_dot_product_attention")
@@ -55,7 +59,13 @@ def _prepare(query: Array, mask: Mask, is_causal: bool, scale: float | None) -> 
 
 
 def _finite(mask: Array, query: Array) -> Array:
-    return jnp.maximum(mask.astype(query.dtype), max(_HIDDEN, float(jnp.finfo(query.dtype).min)))
+    dtype = roomy(query.dtype)
+    if (
+        mask.dtype.itemsize > dtype.itemsize
+    ):  # a softmax ignores a shift, and the keys that count then keep their digits
+        highest = mask.max(-1, keepdims=True)
+        mask -= jnp.where(abs(highest) < _ABSORBING, highest, 0)
+    return jnp.maximum(mask.astype(dtype), _HIDDEN)
 
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu", reads_constants=True)

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from ttc.frontends.torch.aten.registry import Array, Spec, lowers
-from ttc.runtime import dtypes
+from ttc.hardware import dtypes
 
 Operand = Array | complex
 
@@ -26,7 +26,6 @@ _AS_IN_NUMPY = (
 _PLAIN: dict[str, Callable[..., Array]] = {
     **{name: getattr(jnp, name) for name in _AS_IN_NUMPY},
     **{name: getattr(lax, name) for name in ("neg", "rsqrt", "erf", "erfc", "lgamma", "digamma")},
-    "mul": jnp.multiply,
     "max.other": jnp.maximum,
     "min.other": jnp.minimum,
     "clamp_min": jnp.maximum,
@@ -59,6 +58,11 @@ def as_type(x: Operand, dtype: Any) -> Array:
     if isinstance(x, jax.Array):
         return x if x.dtype == dtype else x.astype(dtype)
     return jnp.asarray(dtypes.cast(np.asarray(x), np.dtype(dtype)))
+
+
+def roomy(dtype: Any) -> Any:
+    """The type for steps on the way to a result: float16 ends at 65,504, and PyTorch takes them in float32."""
+    return np.dtype(np.float32) if dtype == np.float16 else dtype
 
 
 def _kind(dtype: Any) -> int:
@@ -100,18 +104,31 @@ for _name in ("logical_and", "logical_or", "logical_xor", "logical_not"):
     lowers(_name)(functools.partial(_plain, getattr(jnp, _name)))
 
 
+def _for_numbers(out: Spec, *operands: Operand) -> Any:
+    """A number, or a wider tensor of rank 0, is not rounded to the result's type first."""
+    return out.dtype if all(getattr(x, "dtype", None) == out.dtype for x in operands) else roomy(out.dtype)
+
+
 def scaled(x: Operand, factor: complex, dtype: Any) -> Array:
     return as_type(x, dtype) if factor == 1 else as_type(x, dtype) * as_type(factor, dtype)
 
 
+@lowers("mul")
+def multiply(out: Spec, x: Operand, y: Operand) -> Array:
+    dtype = _for_numbers(out, x, y)
+    return jnp.multiply(as_type(x, dtype), as_type(y, dtype))
+
+
 @lowers("add")
 def add(out: Spec, x: Operand, y: Operand, alpha: complex = 1) -> Array:
-    return as_type(x, out.dtype) + scaled(y, alpha, out.dtype)
+    dtype = _for_numbers(out, x, y, *[alpha] * (alpha != 1))
+    return as_type(x, dtype) + scaled(y, alpha, dtype)
 
 
 @lowers("sub")
 def subtract(out: Spec, x: Operand, y: Operand, alpha: complex = 1) -> Array:
-    return as_type(x, out.dtype) - scaled(y, alpha, out.dtype)
+    dtype = _for_numbers(out, x, y, *[alpha] * (alpha != 1))
+    return as_type(x, dtype) - scaled(y, alpha, dtype)
 
 
 @lowers("rsub")
@@ -121,7 +138,7 @@ def subtract_from(out: Spec, x: Operand, y: Operand, alpha: complex = 1) -> Arra
 
 @lowers("div")
 def divide(out: Spec, x: Operand, y: Operand, rounding_mode: str | None = None) -> Array:
-    a, b = (jnp.broadcast_to(as_type(operand, out.dtype), out.shape) for operand in (x, y))
+    a, b = (jnp.broadcast_to(as_type(operand, _for_numbers(out, x, y)), out.shape) for operand in (x, y))
     if rounding_mode == "floor":
         return jnp.floor_divide(a, b)
     return jnp.trunc(lax.div(a, b)) if rounding_mode == "trunc" else lax.div(a, b)

@@ -15,6 +15,7 @@ import numpy as np
 from jax import lax
 
 from ttc.frontends.arguments import with_defaults
+from ttc.frontends.torch.aten.elementwise import roomy
 from ttc.frontends.torch.aten.indexing import scatter_along, take
 from ttc.frontends.torch.aten.reductions import widened
 from ttc.frontends.torch.aten.registry import Array, Ints, Spec, lowers
@@ -139,7 +140,8 @@ def _average_pool(
         starts, margin = np.arange(count) * step - low, low if count_padding else 0
         counts = np.multiply.outer(counts, np.minimum(starts + extent, length + margin) - np.maximum(starts, -margin))
     divisors = divisor or (counts.item(0) if (counts == counts.item(0)).all() else counts)
-    return window.reduce(x, 0, lax.add) / jnp.asarray(divisors, x.dtype)
+    totals = window.reduce(x.astype(roomy(out.dtype)), 0, lax.add)
+    return lax.div(totals, jnp.broadcast_to(jnp.asarray(divisors, totals.dtype), totals.shape)).astype(out.dtype)
 
 
 def _adaptive_spans(length: int, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Ops that read and write at positions which a tensor holds. A position out of range is moved into it."""
+"""Ops that read and write at positions which a tensor holds. That they are in range is checked by `conditions.py`."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -3,11 +3,14 @@
 import math
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from ttc.frontends.torch.aten.registry import Array, Ints, Spec, lowers
+
+_LAPACK_PREFIXES = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
 
 
 def _normalised(y: Array, signal: Ints, dims: Ints, normalization: int) -> Array:
@@ -32,20 +35,26 @@ def inverse_real_transform(out: Spec, x: Array, dims: Ints, normalization: int, 
     return _normalised(y, out.shape, dims, normalization)
 
 
-def _failures(result: Array) -> Array:
-    return ~jnp.isfinite(result).all((-2, -1))
+def _first_on_diagonal(is_bad: Array) -> Array:
+    """LAPACK's `info`: counted from 1, and 0 where there is none."""
+    size = is_bad.shape[-1]
+    places = jnp.where(jnp.diagonal(is_bad, 0, -2, -1), jnp.arange(1, size + 1, dtype=np.int32), size + 1)
+    return places.min(-1, initial=size + 1) % (size + 1)
 
 
 @lowers("linalg_cholesky_ex")
 def cholesky(out: Sequence[Spec], x: Array, upper: bool = False, check_errors: bool = False) -> Sequence[Array]:
-    factor = jnp.linalg.cholesky(x, upper=upper, symmetrize_input=False)
-    return factor, _failures(factor)
+    """LAPACK's own routine, since JAX's hides which minor was not positive-definite."""
+    results = jax.ShapeDtypeStruct(x.shape, x.dtype), jax.ShapeDtypeStruct(x.shape[:-2], np.int32)
+    routine = jax.ffi.ffi_call(f"lapack_{_LAPACK_PREFIXES[x.dtype.name]}potrf_ffi", results)
+    factor, info = routine(x, uplo=np.uint8(ord("U" if upper else "L")))
+    info = jnp.where(info == 0, _first_on_diagonal(jnp.isnan(factor)), info)  # OpenBLAS lets a NaN pass
+    return jnp.triu(factor) if upper else jnp.tril(factor), info
 
 
 @lowers("linalg_inv_ex")
 def inverse(out: Sequence[Spec], x: Array, check_errors: bool = False) -> Sequence[Array]:
-    result = jnp.linalg.inv(x)
-    return result, _failures(result)
+    return jnp.linalg.inv(x), _first_on_diagonal(_factors(x)[0] == 0)
 
 
 @lowers("linalg_solve_triangular")
@@ -67,7 +76,7 @@ def solve(out: Sequence[Spec], a: Array, b: Array, left: bool = True, check_erro
     columns = b[..., None] if is_vector else b
     result = jnp.linalg.solve(a, columns) if left else jnp.linalg.solve(a.mT, columns.mT).mT
     lu, pivots = _factors(a)
-    return result[..., 0] if is_vector else result, lu, pivots, (jnp.diagonal(lu, 0, -2, -1) == 0).any(-1)
+    return result[..., 0] if is_vector else result, lu, pivots, _first_on_diagonal(lu == 0)
 
 
 @lowers("_linalg_det")

@@ -6,6 +6,6 @@ from ttc.frontends.torch.decompositions import (  # noqa: F401  (each registers 
     resampling,
     statistics,
 )
-from ttc.frontends.torch.decompositions.registry import decomposition_for
+from ttc.frontends.torch.decompositions.registry import decomposition_for, is_composite
 
-__all__ = ["decomposition_for"]
+__all__ = ["decomposition_for", "is_composite"]

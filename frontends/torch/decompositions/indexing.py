@@ -80,3 +80,11 @@ def index_reduce(
     rows, source = (torch.atleast_1d(y).movedim(dim, -1) for y in (x, source))
     reduced = rows.scatter_reduce(-1, index.long().expand_as(source), source, reduce, include_self=include_self)
     return reduced.movedim(-1, dim).reshape(x.shape)
+
+
+@decomposes(aten.index_fill.int_Scalar, aten.index_fill.int_Tensor)
+def index_fill(x: Tensor, dim: int, index: Tensor, value: Tensor | complex) -> Tensor:
+    """PyTorch's own goes through index_copy, which takes no positions from the end."""
+    rows = torch.atleast_1d(x).movedim(dim, 0)
+    filling = value.to(x.dtype) if isinstance(value, Tensor) else torch.tensor(value, dtype=x.dtype)
+    return rows.index_put((index.reshape(-1),), filling).movedim(0, dim).reshape(x.shape)

@@ -11,11 +11,16 @@ Decomposition = Callable[..., Any]
 _OWN: dict[Any, Decomposition] = {}
 
 
+def is_composite(op: Any) -> bool:
+    """Whether eager mode too runs it as other ops."""
+    return bool(op._can_decompose() and not op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CPU))
+
+
 def decomposition_for(op: Any) -> Decomposition | None:
     if op in _OWN:
         return _OWN[op]
     composite = op.decompose if op._can_decompose() else None
-    if composite and not op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CPU):  # it is what eager mode runs
+    if is_composite(op):
         return composite
     return decomposition_table.get(op) or composite or getattr(op, "impl_aten", None)
 

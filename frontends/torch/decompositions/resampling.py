@@ -25,10 +25,14 @@ def _resampling_matrix(
 
 
 def _resample(op: Any, x: Tensor, counts: Sequence[int], *rest: Any) -> Tensor:
-    for axis in range(len(counts)):
+    """An image of bytes is rounded after each axis, from the last, as PyTorch does."""
+    is_bytes = x.dtype == torch.uint8
+    y = x.float() if is_bytes else x
+    for axis in reversed(range(len(counts))):
         matrix = _resampling_matrix(op, x.shape[2:], counts, axis, rest)
-        x = (x.movedim(2 + axis, -1) @ matrix.to(x.dtype)).movedim(-1, 2 + axis)
-    return x
+        y = (y.movedim(2 + axis, -1) @ matrix.to(y.dtype)).movedim(-1, 2 + axis)
+        y = y.round().clamp(0, 255) if is_bytes else y
+    return y.to(x.dtype)
 
 
 def _resample_backward(op: Any, gradient: Tensor, counts: Sequence[int], shape: Sequence[int], *rest: Any) -> Tensor:

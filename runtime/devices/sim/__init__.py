@@ -1,11 +1,11 @@
 import functools
 
+from ttc.hardware.mesh import Mesh
+from ttc.hardware.targets import Target
 from ttc.runtime.devices.device import Device
 from ttc.runtime.devices.sim.memory import SystemMemory
 from ttc.runtime.devices.sim.mesh import MeshSimulator
 from ttc.runtime.devices.sim.simulator import Simulator
-from ttc.runtime.hardware.mesh import Mesh
-from ttc.runtime.hardware.targets import Target
 
 __all__ = ["MeshSimulator", "Simulator", "simulate"]
 

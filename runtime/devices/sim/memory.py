@@ -1,90 +1,17 @@
-"""One chip's DRAM and L1: who holds which addresses, and the device's errors when they run out."""
+"""The simulated chips' memory: the tensors that lie in it, and what a call does to it whatever its values are."""
 
 from __future__ import annotations
 
 import threading
-from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
+from ttc.hardware.memory import Allocation, ChipMemory, Demand, Request
+from ttc.hardware.ops import DeviceOp
+from ttc.hardware.targets import Chip, Target
+from ttc.hardware.tensors import STAGED, UNDEFINED, Shape, TensorSpec, bank_bytes, ceil_div, has_padding, stored_bytes
+from ttc.hardware.values.contents import Contents
 from ttc.runtime.devices.device import MemoryStats
-from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware.allocator import Allocator
-from ttc.runtime.hardware.rules import Scratch
-from ttc.runtime.hardware.targets import Chip, Target
-
-_REMEDIES = {
-    "DRAM": "Delete arrays that are no longer needed, or use smaller shapes or a narrower type.",
-    "L1": "Compile with optimization level 1, which keeps tensors in DRAM.",
-}
-
-
-class Allocation:
-    """An address range in every bank, until the last reference to it goes."""
-
-    __slots__ = ("_address", "_freed")
-
-    def __init__(self, address: int, freed: deque[int]) -> None:
-        self._address, self._freed = address, freed
-
-    def __del__(self) -> None:
-        # This runs on any thread and between any two statements, the allocator's included, so it only queues.
-        self._freed.append(self._address)
-
-
-class _Banks:
-    def __init__(self, name: str, allocator: Allocator) -> None:
-        self._name, self._allocator = name, allocator
-        self._freed: deque[int] = deque()
-
-    def settled(self) -> Allocator:
-        """The allocator, with every queued free done."""
-        while self._freed:
-            self._allocator.free(self._freed.popleft())
-        return self._allocator
-
-    def allocate(self, size: int, purpose: object) -> Allocation:
-        allocator = self.settled()
-        address = allocator.allocate(size)
-        if address is None:
-            raise DeviceError(
-                f"out of {self._name}: {purpose} needs {size:,} bytes of each bank, but {allocator.used:,} of "
-                f"{allocator.capacity:,} are in use and the largest free block has {allocator.largest_hole:,}",
-                remedy=_REMEDIES[self._name],
-            )
-        return Allocation(address, self._freed)
-
-
-class ChipMemory:
-    """Its methods need the device's lock; dropping an allocation does not."""
-
-    def __init__(self, chip: Chip) -> None:
-        self._chip = chip
-        self._dram, self._l1 = _Banks("DRAM", Allocator.dram(chip)), _Banks("L1", Allocator.l1(chip))
-
-    def allocate(self, buffer: str, size: int, purpose: object) -> Allocation:
-        return (self._l1 if buffer == "l1" else self._dram).allocate(size, purpose)
-
-    def check_launch(self, name: str, scratch: Scratch) -> None:
-        """Take what a call needs while it runs, and give it back."""
-        wanted = (self._l1, scratch.l1_bytes), (self._dram, scratch.dram_bytes)
-        temporaries = [banks.allocate(size, f"a temporary of {name}") for banks, size in wanted if size]
-        needed, l1 = scratch.circular_buffer_bytes, self._l1.settled()
-        capacity, room = l1.capacity, l1.lowest_address
-        temporaries.clear()
-        if needed > capacity:
-            raise DeviceError(
-                f"the circular buffers of {name} need {needed:,} bytes of each core's L1, which has {capacity:,}",
-                remedy="Use smaller shapes or a narrower type for this op.",
-            )
-        if needed > room:
-            raise DeviceError(
-                f"the circular buffers of {name} clash with tensors in L1: "
-                f"they need {needed:,} bytes of each core, but the lowest tensor leaves {room:,}",
-                remedy=_REMEDIES["L1"],
-            )
-
-    def dram_stats(self) -> MemoryStats:
-        dram, banks = self._dram.settled(), self._chip.dram_banks
-        return MemoryStats(dram.used * banks, dram.peak * banks, dram.capacity * banks)
 
 
 class SystemMemory:
@@ -93,3 +20,77 @@ class SystemMemory:
     def __init__(self, target: Target) -> None:
         self.chips = [ChipMemory(target.chip) for _ in range(target.chips)]
         self.lock = threading.RLock()
+
+
+def dram_stats(memory: ChipMemory, chip: Chip) -> MemoryStats:
+    dram, banks = memory.dram.settled(), chip.dram_banks
+    return MemoryStats(dram.used * banks, dram.peak * banks, dram.capacity * banks)
+
+
+@dataclass(slots=True, eq=False)
+class Storage:
+    """Shared by a tensor and its views. A write in place swaps the contents, so no host array is ever changed."""
+
+    allocation: Allocation | None
+    contents: Contents
+    is_staged: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Tensor:
+    storage: Storage
+    shape: Shape
+
+    def read(self) -> Contents:
+        return self.storage.contents.reshaped(self.shape)
+
+
+# From the tensors of `op.inputs` to the values of its results.
+Evaluate = Callable[[Sequence[Tensor]], Sequence[Contents]]
+# Evaluates only once there is room for the results.
+Launch = Callable[[ChipMemory, Sequence[Tensor], Evaluate], Sequence[Tensor]]
+
+
+def place(memory: ChipMemory, chip: Chip, contents: Contents, spec: TensorSpec) -> Tensor:
+    is_staged = spec.memory == STAGED  # such a tensor has no pages until its first use rearranges it
+    size = ceil_div(stored_bytes(spec), chip.dram_banks) if is_staged else bank_bytes(spec, chip)
+    return Tensor(Storage(memory.allocate(Request(spec, size)), contents, is_staged), spec.shape)
+
+
+def launcher(op: DeviceOp, chip: Chip) -> Launch:
+    """Refuses an op that the rules refuse."""
+    demand, shapes = Demand.of(op, chip), [value.spec.shape for value in op.results]
+    if op.shares_storage and not op.writes_in_place:  # such a call keeps the values in their order
+        return lambda memory, tensors, evaluate: [Tensor(tensors[0].storage, shapes[0])]
+    spoiled = [index for index in op.padding_spoiled if has_padding(op.sources[index])]
+
+    def launch(memory: ChipMemory, tensors: Sequence[Tensor], evaluate: Evaluate) -> list[Tensor]:
+        places = memory.launch(demand)
+        try:
+            results = []
+            for index, contents in enumerate(evaluate(tensors)):
+                results.append(Tensor(Storage(places.get(index), contents), shapes[index]))
+        finally:
+            places.clear()  # a traceback must not keep device memory alive
+        for storage in (tensors[index].storage for index in spoiled):
+            storage.contents = storage.contents.padded_with(UNDEFINED)
+        for index, given in demand.reused.items():  # every holder of the input sees the write, as on the chip
+            tensors[given].storage.contents = results[index].storage.contents
+            results[index].storage = tensors[given].storage
+        return results
+
+    return _with_staged_weights(op, chip, launch) if op.staged_forms else launch
+
+
+def _with_staged_weights(op: DeviceOp, chip: Chip, convolve: Launch) -> Launch:
+    weights = op.staged_forms.items()
+
+    def launch(memory: ChipMemory, tensors: Sequence[Tensor], evaluate: Evaluate) -> Sequence[Tensor]:
+        for index, form in weights:
+            if (storage := tensors[index].storage).is_staged:
+                storage.allocation = None
+                storage.allocation = memory.allocate(Request(form, bank_bytes(form, chip)))
+                storage.is_staged = False
+        return convolve(memory, tensors, evaluate)
+
+    return launch

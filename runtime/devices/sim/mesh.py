@@ -7,17 +7,16 @@ from typing import TypeVar
 
 import numpy as np
 
+from ttc.hardware.errors import DeviceError
+from ttc.hardware.mesh import Mesh
+from ttc.hardware.ops import DeviceOp
+from ttc.hardware.ops.collectives import Collective
+from ttc.hardware.targets import Target
+from ttc.hardware.tensors import TensorSpec
+from ttc.hardware.values.contents import Contents
 from ttc.runtime.devices.device import Device, Kernel, MemoryStats
-from ttc.runtime.devices.sim import collectives
-from ttc.runtime.devices.sim.contents import Contents
-from ttc.runtime.devices.sim.launch import Tensor, launcher, place
-from ttc.runtime.devices.sim.memory import SystemMemory
+from ttc.runtime.devices.sim.memory import SystemMemory, Tensor, dram_stats, launcher, place
 from ttc.runtime.devices.sim.simulator import evaluator
-from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware.mesh import Mesh
-from ttc.runtime.hardware.targets import Target
-from ttc.runtime.hardware.tensors import TensorSpec
-from ttc.runtime.program import Operation
 
 Made = TypeVar("Made")
 OnMesh = tuple[Tensor, ...]  # one tensor, at each position of the mesh
@@ -54,11 +53,11 @@ class MeshSimulator(Device):
 
     def memory_stats(self) -> MemoryStats:
         with self.lock:
-            return MemoryStats(*map(max, zip(*(memory.dram_stats() for memory in self._memories))))
+            return MemoryStats(*map(max, zip(*(dram_stats(memory, self.target.chip) for memory in self._memories))))
 
-    def bind(self, op: Operation) -> Kernel:
+    def bind(self, op: DeviceOp) -> Kernel:
         launch = launcher(op, self.target.chip)
-        work = _together(op, self.mesh) if op.name in collectives.KERNELS else _apart(op)
+        work = _together(op, self.mesh) if isinstance(op, Collective) else _apart(op)
 
         def run(*handles: OnMesh) -> list[OnMesh]:
             operands = [[handle[position] for handle in handles] for position in range(self.mesh.size)]
@@ -82,7 +81,7 @@ class MeshSimulator(Device):
             made.clear()  # a traceback must not keep device memory alive
 
 
-def _apart(op: Operation) -> _Work:
+def _apart(op: DeviceOp) -> _Work:
     evaluate = evaluator(op)
 
     def work(operands: Sequence[Sequence[Tensor]]) -> Iterator[Sequence[Contents]]:
@@ -96,12 +95,11 @@ def _apart(op: Operation) -> _Work:
     return work
 
 
-def _together(op: Operation, mesh: Mesh) -> _Work:
-    compute = collectives.KERNELS[op.name](op, mesh)
+def _together(op: Collective, mesh: Mesh) -> _Work:
+    op.require_mesh(mesh)
 
     def work(operands: Sequence[Sequence[Tensor]]) -> Iterator[Sequence[Contents]]:
-        named = {name: [tensor.read() for tensor in tensors] for name, tensors in zip(op.operands, zip(*operands))}
-        for contents in compute(**named):
+        for contents in op.across(mesh, [[tensor.read() for tensor in tensors] for tensors in zip(*operands)]):
             yield (contents,)
 
     return work

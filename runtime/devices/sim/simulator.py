@@ -2,26 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
+from ttc.hardware.mesh import ONE_CHIP, Mesh
+from ttc.hardware.ops import DeviceOp
+from ttc.hardware.targets import Target
+from ttc.hardware.tensors import TensorSpec
+from ttc.hardware.values.contents import Contents
 from ttc.runtime.devices.device import Device, Kernel, MemoryStats
-from ttc.runtime.devices.sim import elementwise, generic, indexing, layers, movement, reductions, transformer
-from ttc.runtime.devices.sim.contents import Builder, Contents
-from ttc.runtime.devices.sim.launch import Evaluate, Tensor, launcher, place
-from ttc.runtime.devices.sim.memory import SystemMemory
-from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
-from ttc.runtime.hardware.targets import Target
-from ttc.runtime.hardware.tensors import TensorSpec
-from ttc.runtime.program import Operation
-
-KERNELS: dict[str, Builder] = {
-    name: build
-    for family in (elementwise, generic, movement, indexing, reductions, layers, transformer)
-    for name, build in family.KERNELS.items()
-}
+from ttc.runtime.devices.sim.memory import Evaluate, SystemMemory, Tensor, dram_stats, launcher, place
 
 
 class Simulator(Device):
@@ -46,28 +35,13 @@ class Simulator(Device):
 
     def memory_stats(self) -> MemoryStats:
         with self.lock:
-            return self._memory.dram_stats()
+            return dram_stats(self._memory, self.target.chip)
 
-    def bind(self, op: Operation) -> Kernel:
+    def bind(self, op: DeviceOp) -> Kernel:
         launch, evaluate, memory = launcher(op, self.target.chip), evaluator(op), self._memory
         return lambda *tensors: launch(memory, tensors, evaluate)
 
 
-def evaluator(op: Operation) -> Evaluate:
-    """The op's kernel, taking tensors in the order of `op.inputs`."""
-    if op.name not in KERNELS:
-        raise DeviceError(f"the simulator has no op '{op.name}'", remedy="Compile the program again with this ttc.")
-    compute = KERNELS[op.name](op)
-    places: dict[str, int | slice] = {}
-    start = 0
-    for name, given in op.operands.items():
-        count = len(given) if isinstance(given, list) else 1
-        places[name] = slice(start, start + count) if isinstance(given, list) else start
-        start += count
-
-    def run(tensors: Sequence[Tensor]) -> Sequence[Contents]:
-        inputs = [tensor.read() for tensor in tensors]
-        results = compute(**{name: inputs[place] for name, place in places.items()})
-        return results if isinstance(results, tuple) else (results,)
-
-    return run
+def evaluator(op: DeviceOp) -> Evaluate:
+    evaluate = op.evaluator()
+    return lambda tensors: evaluate([tensor.read() for tensor in tensors])

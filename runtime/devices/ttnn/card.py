@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ttc.hardware.errors import DeviceError, InputError
+from ttc.hardware.mesh import ONE_CHIP, Mesh
+from ttc.hardware.ops import DeviceOp
+from ttc.hardware.program import Program
+from ttc.hardware.targets import Target
+from ttc.hardware.tensors import TensorSpec
 from ttc.runtime.devices.cards import DEVICE_FOLDER, find_ttsim, list_cards
 from ttc.runtime.devices.device import Device, Handle, Kernel, MemoryStats
-from ttc.runtime.devices.ttnn.calls import translate
-from ttc.runtime.devices.ttnn.loading import package_folder
+from ttc.runtime.devices.ttnn.environment import package_folder
 from ttc.runtime.devices.ttnn.system import Held, HeldTensor, OpenSystem
-from ttc.runtime.errors import DeviceError, InputError
-from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
-from ttc.runtime.hardware.targets import Target
-from ttc.runtime.hardware.tensors import TensorSpec
 from ttc.runtime.logs import logger
-from ttc.runtime.program import Operation, Program
 
 if TYPE_CHECKING:
     from ttc.runtime.devices.ttnn.library import Library
@@ -62,8 +62,8 @@ class CardDevice(Device):
         library, tensor = self.system.library(), handle.readable()
         return library.download_parts(tensor) if self.mesh.size > 1 else library.download(tensor)
 
-    def bind(self, op: Operation) -> Kernel:
-        call, results = translate(op), [value.spec for value in op.results]
+    def bind(self, op: DeviceOp) -> Kernel:
+        call, results = op.expression(), [value.spec for value in op.results]
         kernel = self._on_held(lambda library: library.bind(call, results))
         if not logger.isEnabledFor(logging.DEBUG):
             return kernel
@@ -75,9 +75,15 @@ class CardDevice(Device):
 
         return logged
 
+    @property
+    def tracing_obstacle(self) -> str:
+        """Where recording would crash ttnn."""
+        if not self.system.caches_programs:
+            return "TT_RUNTIME_ENABLE_PROGRAM_CACHE is 0"
+        return "the cluster is a mock" if is_mock_cluster() else ""
+
     def traced(self, body: Kernel, read_only: int, name: str) -> Kernel:
-        if not self.system.caches_programs or _is_mock_cluster():  # where recording would crash ttnn
-            why = "the cluster is a mock" if self.system.caches_programs else "TT_RUNTIME_ENABLE_PROGRAM_CACHE is 0"
+        if why := self.tracing_obstacle:
             logger.warning("ttc: %s runs untraced: %s", name, why)
             return body
         from ttc.runtime.devices.ttnn.traces import Tracer  # it imports ttnn
@@ -86,6 +92,10 @@ class CardDevice(Device):
             return [result.get() for result in body(*map(self._hold, tensors))]
 
         return self._on_held(lambda library: Tracer(library, on_tensors, read_only, name))
+
+    def synchronize(self) -> None:
+        with self.lock:
+            self.system.library().synchronize()
 
     def storage_id(self, handle: HeldTensor) -> object:
         return self.system.library(self.mesh.shape).storage_id(handle.get())
@@ -102,13 +112,13 @@ def _number(variable: str, default: int) -> int:
     return int(text or default)
 
 
-def _is_mock_cluster() -> bool:
+def is_mock_cluster() -> bool:
     return bool(os.environ.get("TT_METAL_MOCK_CLUSTER_DESC_PATH")) and not find_ttsim()
 
 
 def _require_something_to_open(target: Target) -> None:
     """ttnn ends the process on some of these mistakes, so they are caught before it loads."""
-    if _is_mock_cluster():
+    if is_mock_cluster():
         return
     ttsim = find_ttsim()
     cards = [ttsim] if ttsim else list_cards()

@@ -2,7 +2,7 @@
 
 import itertools
 
-from ttc.runtime.hardware.targets import BLACKHOLE, Target
+from ttc.hardware.targets import BLACKHOLE, Target
 
 _WORMHOLE_ROWS, _BLACKHOLE_COLUMNS = 10, 14  # of Tensix cores, on the die
 _DISPATCH_LINES = 1  # the row or column that dispatch takes

@@ -1,28 +1,17 @@
-"""What ttnn's graph capture says about the memory that calls take."""
+"""What ttnn's graph capture says about the memory that calls take, and the programs that they launch."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable
 from typing import Any
 
 import ttnn
 
-from ttc.runtime.devices.ttnn.usage import L1Use
+from ttc.runtime.devices.ttnn.support import capturing
+from ttc.runtime.devices.ttnn.usage import L1Use, Launch
 
 Node = dict[str, Any]
-
-
-@contextlib.contextmanager
-def capturing(mode: Any) -> Iterator[list[Node]]:
-    """The list is filled when the block ends."""
-    nodes: list[Node] = []
-    # ttnn.graph's functions of the same names also turn on a slow log of every Python call.
-    ttnn._ttnn.graph.begin_graph_capture(mode)
-    try:
-        yield nodes
-    finally:
-        nodes.extend(ttnn._ttnn.graph.end_graph_capture())
 
 
 def buffers(nodes: list[Node], memory: Any, event: str = "buffer_allocate") -> list[dict[str, Any]]:
@@ -31,13 +20,32 @@ def buffers(nodes: list[Node], memory: Any, event: str = "buffer_allocate") -> l
     return [buffer for buffer in happened if buffer["buffer_type"] == memory.value]
 
 
-def measure_l1(device: Any, rehearse: Callable[[], object], *, dispatch: bool = False) -> L1Use:
-    """Runs a call without dispatch: only then does ttnn report the buffers of every kind of program."""
+def rehearsed(device: Any, call: Callable[[], object], *, dispatch: bool) -> list[Node]:
+    """Only without dispatch does ttnn report the buffers of every kind of program."""
     device.clear_program_cache()  # a cached program has made its tables already
-    live = ttnn.get_memory_view(device, ttnn.BufferType.L1).total_bytes_allocated_per_bank
     with capturing(ttnn.graph.RunMode.NORMAL if dispatch else ttnn.graph.RunMode.NO_DISPATCH) as nodes:
-        rehearse()
+        call()
     device.clear_program_cache()
+    return nodes
+
+
+def launches(nodes: list[Node]) -> list[Launch]:
+    found: list[Launch] = []
+    for node in nodes:
+        params = node["params"] or {}
+        if node["node_type"] == "function_start" and "program_factory_type" in params:
+            found.append(Launch(params["program_factory_type"].split("::")[-1], 0))
+        elif "core_range_set" in params and found:
+            corners = (map(int, each) for each in re.findall(r"(\d+)-(\d+) - (\d+)-(\d+)", params["core_range_set"]))
+            cores = sum((right - left + 1) * (bottom - top + 1) for left, top, right, bottom in corners)
+            found[-1] = found[-1]._replace(cores=max(found[-1].cores, cores))
+    return found
+
+
+def measure_l1(device: Any, rehearse: Callable[[], list[Node]]) -> L1Use:
+    device.clear_program_cache()
+    live = ttnn.get_memory_view(device, ttnn.BufferType.L1).total_bytes_allocated_per_bank
+    nodes = rehearse()
     small = buffers(nodes, ttnn.BufferType.L1_SMALL)
     for buffer in buffers(nodes, ttnn.BufferType.L1_SMALL, "buffer_deallocate") + small:
         buffer["type"] = "DRAM"  # so that ttnn's sums leave it out

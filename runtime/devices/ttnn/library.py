@@ -9,27 +9,25 @@ from typing import Any
 import numpy as np
 import ttnn
 
-from ttc.runtime import dtypes
+from ttc.hardware import dtypes
+from ttc.hardware.errors import DeviceError
+from ttc.hardware.expressions import Call, Expression, Input, Name, OpenDevice
+from ttc.hardware.ops import settings
+from ttc.hardware.targets import Target
+from ttc.hardware.tensors import STAGED, TensorSpec
 from ttc.runtime.devices.device import Handle, Kernel, MemoryStats
-from ttc.runtime.devices.ttnn import configs, graphs, opening, transfers
-from ttc.runtime.devices.ttnn.calls import STAGED_OPERANDS
-from ttc.runtime.devices.ttnn.expressions import Call, Expression, Input, Name, OpenDevice
-from ttc.runtime.devices.ttnn.generic import launch_kernel
+from ttc.runtime.devices.ttnn import graphs, support
 from ttc.runtime.devices.ttnn.refusals import reported
 from ttc.runtime.devices.ttnn.results import check_result
-from ttc.runtime.devices.ttnn.sending import point_to_point
-from ttc.runtime.devices.ttnn.usage import L1Use
-from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware.targets import Target
-from ttc.runtime.hardware.tensors import STAGED, TensorSpec
+from ttc.runtime.devices.ttnn.usage import L1Use, Launch
 
 
 class Library:
-    """A handle is a `ttnn.Tensor`, which frees its memory itself, or what `transfers.staged` gives."""
+    """A handle is a `ttnn.Tensor`, which frees its memory itself, or what `support.staged` gives."""
 
     def __init__(self, target: Target, trace_region_bytes: int, shape: tuple[int, int] = (1, 1)) -> None:
         with reported("ttnn cannot open the device", "Check it with `tt-smi`, or run with TTC_DEVICE=sim."):
-            self._opened = opening.open_chips(
+            self._opened = support.open_chips(
                 shape, l1_small_size=target.chip.l1_small_bytes, trace_region_size=trace_region_bytes
             )
         self.device, self.shape = self._opened[0], shape
@@ -52,7 +50,11 @@ class Library:
             )
 
     def close(self) -> None:
-        opening.close_chips(self._opened)
+        support.close_chips(self._opened)
+
+    def synchronize(self) -> None:
+        with reported("ttnn cannot wait for the device"):
+            ttnn.synchronize_device(self.device)
 
     def release_retired_traces(self) -> None:
         while self.retired_traces:
@@ -73,36 +75,37 @@ class Library:
         return expression
 
     def _form(self, spec: TensorSpec) -> list[Any]:
-        return self.evaluate([configs.dtype(spec.dtype), configs.layout(spec.layout)])
+        return self.evaluate([settings.dtype(spec.dtype), settings.layout(spec.layout)])
 
     def upload(self, array: np.ndarray, spec: TensorSpec) -> Handle:
         """Every chip gets `array`; or its own part, where that has one more dimension than the spec."""
         with reported(f"ttnn cannot put {spec} on the device"):
             dtype, layout = self._form(spec)
             if array.ndim > len(spec.shape):
-                tensor = transfers.mesh_tensor(array, dtype, layout, self.device)
+                parts = [support.host_tensor(array[position, ...], dtype, layout) for position in range(len(array))]
+                tensor = ttnn.from_host_shards(parts, self.device.shape)
             else:
-                tensor = transfers.host_tensor(array, dtype, layout)
+                tensor = support.host_tensor(array, dtype, layout)
             if spec.memory == STAGED:
-                return transfers.staged(tensor)
-            return ttnn.to_device(tensor, self.device, self.evaluate(configs.memory_config(spec.memory)))
+                return support.staged(tensor)
+            return ttnn.to_device(tensor, self.device, self.evaluate(settings.memory_config(spec.memory)))
 
     def allocate(self, spec: TensorSpec) -> Handle:
         """A tensor with no particular values."""
         if spec.memory == STAGED:
             return self.upload(np.zeros(spec.shape, dtypes.carrier(spec.dtype)), spec)
         with reported(f"ttnn cannot put {spec} on the device"):
-            memory = self.evaluate(configs.memory_config(spec.memory))
+            memory = self.evaluate(settings.memory_config(spec.memory))
             return ttnn.allocate_tensor_on_device(ttnn.Shape(spec.shape), *self._form(spec), self.device, memory)
 
     def download(self, handle: Handle) -> np.ndarray:
         """What the first chip holds."""
         with reported("ttnn cannot read a tensor from the device"):
-            return transfers.to_numpy(ttnn.get_device_tensors(handle)[0])
+            return support.to_numpy(ttnn.get_device_tensors(handle)[0])
 
     def download_parts(self, handle: Handle) -> np.ndarray:
         with reported("ttnn cannot read a tensor from the device"):
-            return np.stack(transfers.parts_to_numpy(handle))
+            return np.stack([support.to_numpy(part) for part in ttnn.get_device_tensors(ttnn.from_device(handle))])
 
     def put_aside(self, handle: Handle, *, is_replicated: bool) -> tuple[Handle, Callable[[Library], Handle]]:
         """A copy on the host, and what brings it back to a device that is opened later."""
@@ -122,13 +125,23 @@ class Library:
     def bind(self, call: Call, results: Sequence[TensorSpec]) -> Kernel:
         return _BoundCall(self, call, results)
 
-    def measure_l1(self, call: Call, inputs: Sequence[Handle], results: Sequence[TensorSpec]) -> L1Use:
+    def _rehearse(self, call: Call, inputs: Sequence[Handle], results: Sequence[TensorSpec]) -> list[graphs.Node]:
         """Leaves the inputs and the device's memory as they were."""
         unshared = [handle.copy() if isinstance(handle, dict) else handle for handle in inputs]
         with reported(f"ttnn cannot measure ttnn.{call.path}"):
-            # Without dispatch, a pool fails its own check of the allocator whenever a tensor is in L1.
-            is_pool = call.path.endswith("pool2d")
-            return graphs.measure_l1(self.device, lambda: self.bind(call, results)(*unshared), dispatch=is_pool)
+            return graphs.rehearsed(
+                self.device, lambda: self.bind(call, results)(*unshared), dispatch=call.must_dispatch
+            )
+
+    def measure_l1(self, call: Call, inputs: Sequence[Handle], results: Sequence[TensorSpec]) -> L1Use:
+        return graphs.measure_l1(self.device, lambda: self._rehearse(call, inputs, results))
+
+    def launches(self, call: Call, sources: Sequence[TensorSpec], results: Sequence[TensorSpec]) -> list[Launch]:
+        """Of a steady call, on new tensors."""
+        inputs = list(map(self.allocate, sources))
+        if any(spec.memory == STAGED for spec in sources):
+            self.bind(call, results)(*inputs)  # prepares the weights
+        return graphs.launches(self._rehearse(call, inputs, results))
 
     def storage_id(self, handle: Handle) -> object:
         """Never used again for other storage, so a trace can tell new weights from the freed ones that it read."""
@@ -150,12 +163,10 @@ class _BoundCall:
     def __init__(self, library: Library, call: Call, specs: Sequence[TensorSpec]) -> None:
         self._library, self._name, self._specs = library, f"ttnn.{call.path}", specs
         with reported(f"ttnn refuses the arguments of {self._name}"):
-            self._function = launch_kernel if call.path == "generic_op" else library.evaluate(Name(call.path))
+            self._function = getattr(support, call.wrapper) if call.wrapper else library.evaluate(Name(call.path))
             self._arguments = library.evaluate(call.arguments)
             self._keywords = {name: library.evaluate(value) for name, value in call.keywords.items()}
-        if call.path == "point_to_point":
-            self._function = point_to_point
-        self._staged = [call.keywords.get(name) for name in STAGED_OPERANDS] if call.path == "conv2d" else []
+        self._staged = call.staged
         # Equal calls share their prepared weights, so that these do not pile up with each new executable.
         self._use = repr((call, specs)) if self._staged else ""
         self._checked: list[Any] | None = None  # ttnn's specs of the last results, which compare quickly

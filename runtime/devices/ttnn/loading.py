@@ -2,35 +2,17 @@
 
 from __future__ import annotations
 
-import importlib.util
+import importlib
 import os
-import sys
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ttc.hardware.errors import DeviceError
+from ttc.hardware.targets import Target
+from ttc.runtime.devices.ttnn.environment import QUIET, cache_folder, package_folder
 from ttc.runtime.devices.ttnn.refusals import HOW_TO_INSTALL
-from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware.targets import Target
 
 if TYPE_CHECKING:
     from ttc.runtime.devices.ttnn.library import Library
-
-# ttnn logs each refusal to standard output before it raises it, and its inspector listens on a port.
-QUIET = {"TT_LOGGER_LEVEL": "off", "TT_METAL_INSPECTOR": "0", "TT_METAL_INSPECTOR_RPC": "0"}
-# Names the description of all of a mock target's chips. ttnn's own variable names that of one chip.
-MOCK_SYSTEM = "TTC_MOCK_SYSTEM"
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "ttc"
-
-
-def package_folder() -> Path:
-    """Where this interpreter's ttnn is installed."""
-    spec = importlib.util.find_spec("ttnn")
-    if spec is None or spec.origin is None:
-        raise DeviceError(f"the ttnn library is not installed for {sys.executable}", remedy=HOW_TO_INSTALL)
-    return Path(spec.origin).parent
 
 
 def open_library(target: Target, trace_region_bytes: int = 0, shape: tuple[int, int] = (1, 1)) -> Library:

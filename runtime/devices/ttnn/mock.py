@@ -10,17 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ttc.runtime import dtypes
-from ttc.runtime.buffer import on_chips, zeros
-from ttc.runtime.devices.device import Device, Kernel, MemoryStats
-from ttc.runtime.devices.ttnn.calls import translate
+from ttc.hardware import dtypes
+from ttc.hardware.errors import DeviceError
+from ttc.hardware.mesh import ONE_CHIP, Mesh
+from ttc.hardware.ops import DeviceOp
+from ttc.hardware.program import Program
+from ttc.hardware.targets import Target
+from ttc.hardware.tensors import TensorSpec
+from ttc.runtime.devices.device import Device, Kernel, MemoryStats, on_chips, zeros
 from ttc.runtime.devices.ttnn.mock_process import MockProcess
-from ttc.runtime.devices.ttnn.usage import L1Usage
-from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware.mesh import ONE_CHIP, Mesh
-from ttc.runtime.hardware.targets import Target
-from ttc.runtime.hardware.tensors import TensorSpec
-from ttc.runtime.program import Operation, Program
+from ttc.runtime.devices.ttnn.usage import L1Usage, Launch
 
 
 class _Tensor:
@@ -81,8 +80,8 @@ class MockDevice(Device):
     def download(self, handle: _Tensor) -> np.ndarray:
         return zeros(on_chips(self, TensorSpec(handle.spec.shape, dtypes.carrier(handle.spec.dtype).name)))
 
-    def bind(self, op: Operation) -> Kernel:
-        call = translate(op)
+    def bind(self, op: DeviceOp) -> Kernel:
+        call = op.expression()
 
         def run(*inputs: _Tensor) -> Sequence[_Tensor]:
             process = self._process
@@ -109,6 +108,13 @@ class MockDevice(Device):
         with self.lock:
             stats: MemoryStats = self._process.ask("reading its memory", "memory_stats")
         return stats
+
+    def launches(self, op: DeviceOp) -> list[Launch]:
+        """The device programs that ttnn's graph capture sees in a steady call."""
+        with self.lock:
+            results = [value.spec for value in op.results]
+            found: list[Launch] = self._process.ask(op.name, "launches", op.expression(), op.sources, results)
+        return found
 
     @contextlib.contextmanager
     def measuring_l1(self) -> Iterator[L1Usage]:

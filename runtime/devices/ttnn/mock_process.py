@@ -15,9 +15,9 @@ import weakref
 from typing import Any
 
 import ttc
+from ttc.hardware.errors import DeviceError
 from ttc.runtime.devices.ttnn.mock_server import Refusal, Request
 from ttc.runtime.devices.ttnn.refusals import HOW_TO_INSTALL
-from ttc.runtime.errors import DeviceError
 
 TIMEOUT_SECONDS = 300.0  # for one request
 _EXIT_SECONDS = 10.0

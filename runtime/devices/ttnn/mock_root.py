@@ -11,10 +11,10 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from ttc.hardware.errors import DeviceError
+from ttc.hardware.targets import TARGETS, Chip, Target
 from ttc.runtime.devices.ttnn.clusters import describe_cluster
-from ttc.runtime.devices.ttnn.loading import MOCK_SYSTEM, QUIET, cache_folder, package_folder
-from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware.targets import TARGETS, Chip, Target
+from ttc.runtime.devices.ttnn.environment import MOCK_SYSTEM, QUIET, cache_folder, package_folder
 
 _COMPILER = "runtime/sfpi/compiler/bin/riscv-tt-elf-g++"
 _LINKED_FOLDERS = ("tt_metal", "ttnn", "runtime/hw")

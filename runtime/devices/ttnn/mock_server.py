@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
+from ttc.hardware.errors import DeviceError
+from ttc.hardware.expressions import Call
+from ttc.hardware.targets import Target
+from ttc.hardware.tensors import TensorSpec
 from ttc.runtime.devices.device import Handle, MemoryStats
-from ttc.runtime.devices.ttnn.expressions import Call
-from ttc.runtime.devices.ttnn.loading import open_library, package_folder
+from ttc.runtime.devices.ttnn.environment import package_folder
+from ttc.runtime.devices.ttnn.loading import open_library
 from ttc.runtime.devices.ttnn.mock_root import mock_environment
-from ttc.runtime.devices.ttnn.usage import L1Use
-from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware.targets import Target
-from ttc.runtime.hardware.tensors import TensorSpec
+from ttc.runtime.devices.ttnn.usage import L1Use, Launch
 
 
 class Request(NamedTuple):
@@ -63,6 +64,9 @@ class Server:
             self.run(call, inputs, results)  # a real run gives the truer reason
             raise
         return self.run(call, inputs, results), use
+
+    def launches(self, call: Call, sources: Sequence[TensorSpec], results: Sequence[TensorSpec]) -> list[Launch]:
+        return self.library.launches(call, sources, results)
 
     def memory_stats(self) -> MemoryStats:
         return self.library.memory_stats()

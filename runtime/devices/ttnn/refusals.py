@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from ttc.runtime.errors import DeviceError
+from ttc.hardware.errors import DeviceError
 
 VERSION = "0.81.1"
 HOW_TO_INSTALL = (

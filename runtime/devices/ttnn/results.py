@@ -4,8 +4,8 @@ from typing import Any
 
 import ttnn
 
-from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware.tensors import Memory, TensorSpec, ceil_div
+from ttc.hardware.errors import DeviceError
+from ttc.hardware.tensors import Memory, TensorSpec, ceil_div
 
 
 def check_result(op_name: str, tensor: Any, expected: TensorSpec) -> None:

@@ -13,11 +13,11 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ttc.hardware.errors import DeviceError
+from ttc.hardware.mesh import ONE_CHIP
+from ttc.hardware.targets import Target
 from ttc.runtime.devices.device import Handle
 from ttc.runtime.devices.ttnn.loading import open_library
-from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware.mesh import ONE_CHIP
-from ttc.runtime.hardware.targets import Target
 from ttc.runtime.logs import logger
 
 if TYPE_CHECKING:

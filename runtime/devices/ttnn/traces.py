@@ -9,12 +9,13 @@ from typing import Any
 
 import ttnn
 
+from ttc.hardware.errors import DeviceError
+from ttc.hardware.tensors import DRAM, TensorSpec
 from ttc.runtime.devices.device import Handle, Kernel
 from ttc.runtime.devices.ttnn import graphs
 from ttc.runtime.devices.ttnn.library import Library
 from ttc.runtime.devices.ttnn.refusals import reported
-from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware.tensors import DRAM, TensorSpec
+from ttc.runtime.devices.ttnn.support import capturing
 from ttc.runtime.logs import logger
 
 _WORD_BYTES = 4
@@ -74,7 +75,7 @@ class _Trace:
         self._id = ttnn.begin_trace_capture(self._device)
         weakref.finalize(self, library.retired_traces.append, self._id)
         try:
-            with graphs.capturing(ttnn.graph.RunMode.NORMAL) as nodes:
+            with capturing(ttnn.graph.RunMode.NORMAL) as nodes:
                 self._results = body(*(self._copies.get(index, handle) for index, handle in enumerate(handles)))
         finally:
             ttnn.end_trace_capture(self._device, self._id)

@@ -1,9 +1,9 @@
-"""The L1 that the real ttnn used, in bytes a core."""
+"""What the real ttnn used: L1, in bytes a core, and device programs."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ttc.runtime.program import Operation
+from ttc.hardware.program import Operation
 
 
 class L1Use(NamedTuple):
@@ -23,3 +23,10 @@ class L1Usage:
     @property
     def peak_bytes(self) -> int:
         return max((use.peak_bytes for _, use in self.ops), default=0)
+
+
+class Launch(NamedTuple):
+    """One device program of a call."""
+
+    factory: str  # ttnn's name for the code that built it
+    cores: int  # those on which it has circular buffers; some of them may have no work

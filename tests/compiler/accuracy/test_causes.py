@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compare import f32
 from jax import lax
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+from support.compare import f32
 from ttc.dialects import ttir
 from ttc.frontends.checking import check
 from ttc.passes.fuse import softmax

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compare import bf16, f32
 from jax import lax
 
+from support.compare import bf16, f32
 from ttc.compiler.accuracy import collectives
 from ttc.compiler.accuracy.metrics import compare
 from ttc.compiler.accuracy.reference import has_reference
@@ -14,8 +14,8 @@ from ttc.compiler.options import Options
 from ttc.compiler.pipeline import emit_ir
 from ttc.dialects.kit.graph import DECLARED
 from ttc.frontends.checking import check
-from ttc.runtime.hardware.mesh import Mesh
-from ttc.runtime.program import Operation
+from ttc.hardware.mesh import Mesh
+from ttc.hardware.ops import operation
 
 NAN, INF = np.nan, np.inf
 
@@ -59,7 +59,7 @@ def test_fused_ttir_can_be_checked():
     ],
 )
 def test_collectives(name, attributes, expected):
-    op, parts = Operation(f"ttir.{name}", {}, attributes, ()), list(np.arange(8).reshape(4, 2))
+    op, parts = operation(f"ttir.{name}", {}, attributes, ()), list(np.arange(8).reshape(4, 2))
     assert np.array(collectives.exchange(op, parts, Mesh.of(2, 2))).tolist() == expected
 
 
@@ -102,3 +102,9 @@ def test_trees_keys_scalars_and_callbacks():
     assert [output.name for output in report.outputs][-2:] == ["output['noisy']", "output['same']"]
     assert report.passed
     assert printed == [2]
+
+
+@pytest.mark.parametrize(("scale", "offset", "passes"), [(1.01, 0, True), (2, 0, False), (1, 5, False)])
+def test_a_wrong_scale_or_offset_fails_although_it_correlates(scale, offset, passes):
+    wanted = np.arange(-4.0, 5)
+    assert compare("", wanted * scale + offset, wanted).reaches(0.99) == passes

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from compare import assert_same, draw, f32
-from onnx_models import check, on_cpu, onnx, parsed
-from real_ttnn import needs_ttnn
 
 import ttc
+from support.compare import assert_same, draw, f32
+from support.onnx_models import check, on_cpu, onnx, parsed
+from support.real_ttnn import needs_ttnn
 from ttc.tools.main import main
 
 LINEAR = """g (float[batch, 8] x, float[batch, ?] z) => (float[batch, 8] y, float[batch, ?] n) {
@@ -192,3 +192,31 @@ def test_bfloat16_leaves_angles_that_come_of_integers_in_float32():
         f = Cast<to = 1>(at)  a = Mul(f, rate)  s = Sin(a)  y = Mul(x, s) }"""
     inputs = {"at": np.array([1001, 1003, 2005, 4007]), "x": np.ones(4, "f")}
     check(parsed(text, rate=np.float32(0.7311)), inputs, 1e-2, dtype="bfloat16")
+
+
+def compiled_text(text, weights, **options):
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> {text}')
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(x, name) for name, x in weights.items())
+    return ttc.compile(model.SerializeToString(), **options)
+
+
+def test_a_folded_matrix_of_angles_is_no_weight_and_keeps_float32():
+    text = """g (float[600, 32] x) => (float[600, 32] y) {
+        column = Unsqueeze(steps, last)  half = Mul(column, rates)  angles = Concat<axis = 1>(half, half)
+        cosines = Cos(angles)  y = Mul(x, cosines) }"""
+    steps, rates = np.arange(600, dtype="f"), np.linspace(0.1, 1, 16, dtype="f")
+    program = compiled_text(text, {"steps": steps, "rates": rates, "last": np.array([1])}, dtype="bfloat16")
+    expected = np.cos(steps[:, None] * np.tile(rates, 2))
+    np.testing.assert_allclose(program(np.ones((600, 32))).astype("f"), expected, atol=0.01)
+
+
+def test_resizing_by_a_third_takes_every_third_pixel():
+    text = """g (float[12] x) => (float[4] y) {
+        y = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, , scales) }"""
+    assert compiled_text(text, {"scales": np.float32([1 / 3])})(np.arange(12)).tolist() == [0, 3, 6, 9]
+
+
+def test_a_float32_product_keeps_float32():
+    x, w = np.random.default_rng(0).standard_normal((2, 64, 64), np.float32)
+    program = compiled_text("g (float[64, 64] x) => (float[64, 64] y) { y = MatMul(x, w) }", {"w": w})
+    np.testing.assert_allclose(program(x), x.astype("d") @ w, atol=2e-5)

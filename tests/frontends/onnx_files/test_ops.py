@@ -3,10 +3,10 @@
 import jax
 import numpy as np
 import pytest
-from compare import assert_same, draw, f32
-from onnx_models import check, of_one_node, on_cpu, onnx, parsed
 
 import ttc
+from support.compare import assert_same, draw, f32
+from support.onnx_models import check, of_one_node, on_cpu, onnx, parsed
 from ttc.frontends.onnx.graph import Walker, opsets_of
 from ttc.frontends.onnx.precision import Precision
 

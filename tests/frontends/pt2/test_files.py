@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from compare import assert_same, f32
 
 import ttc
+from support.compare import assert_same, f32
 from ttc.tools.main import main
 
 torch = pytest.importorskip("torch")
@@ -72,7 +72,7 @@ def test_the_binary_holds_weights_and_buffers_and_takes_inputs_by_name(saved, ca
     assert "each call starts from the saved state" in caplog.text
     program = ttc.load("m.ttnn")
     assert_same(program(extra=EXTRA, IDs=IDS), saved[1], 1e-2)
-    assert any(op.name == "ttnn.layer_norm" and "test_files.py" in op.location for op in program._program.main.walk())
+    assert any(op.name == "ttnn.generic_op" and "test_files.py" in op.location for op in program._program.main.walk())
 
 
 def test_bfloat16(saved):
@@ -200,3 +200,19 @@ def test_without_the_extra_the_error_names_the_command(monkeypatch):
     monkeypatch.delitem(sys.modules, "ttc.frontends.pt2.program", raising=False)
     with pytest.raises(ttc.TtcError, match=r'pip install "\.\[torch\]"'):
         compiled()
+
+
+def test_a_saved_binary_keeps_the_models_checks():
+    class Checked(torch.nn.Module):
+        def forward(self, x, at):
+            torch._assert_async(x.isfinite().all(), "x must be finite")
+            return torch.cond(at[0] != 9, lambda x, at: x[at], lambda x, at: x[:1] * 2, (x, at))
+
+    torch.export.save(torch.export.export(Checked(), (torch.ones(6), torch.tensor([0]))), "m.pt2")
+    ttc.compile("m.pt2").save("m.ttnn")
+    program = ttc.load("m.ttnn")
+    assert (program(EXTRA, [-1]), program(EXTRA, [9])) == (EXTRA[-1], 2 * EXTRA[0])
+    with pytest.raises(ttc.TtcError, match="index 8 is out of range for a size of 6"):
+        program(EXTRA, [8])
+    with pytest.raises(ttc.TtcError, match="x must be finite"):
+        program(EXTRA * np.inf, [0])

@@ -1,18 +1,16 @@
 import copy
-import runpy
-from pathlib import Path
 
 import pytest
-from real_ttnn import HAS_TTNN, replay
+import workloads
 
 import ttc
+from support.real_ttnn import HAS_TTNN, replay
 from ttc.runtime.report import report
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("transformers")
-from torch_architectures import VOCABULARY, build, first_result, in_dtype, pcc  # noqa: E402
+from support.torch_architectures import VOCABULARY, build, first_result, in_dtype, pcc  # noqa: E402
 
-WORKLOADS = Path(__file__).parents[4] / "shared" / "acceptance" / "workloads.py"
 TRANSFORMERS = ["gpt2", "llama", "phi", "qwen2", "falcon", "opt", "bert", "vit", "beit"]
 
 
@@ -30,10 +28,9 @@ def test_bfloat16_agrees_with_eager_float32(programs, name):
         replay(program)
 
 
-@pytest.mark.skipif(not WORKLOADS.exists(), reason="needs ../shared beside the checkout")
 @torch.no_grad()
 def test_gpt2_takes_about_as_many_ops_as_from_jax(programs):
-    function, arguments = runpy.run_path(str(WORKLOADS))["gpt2_small"](layers=2)
+    function, arguments = workloads.gpt2_small(layers=2)
     model, _ = build("gpt2", num_hidden_layers=2, max_position_embeddings=128)
     torch.compile(model.bfloat16(), backend="tt")(torch.randint(VOCABULARY, (1, 128)))
     from_torch, from_jax = report(programs[0]), ttc.compile(function, *arguments).report()

@@ -8,7 +8,7 @@ torch = pytest.importorskip("torch")
 from functorch.compile import aot_function, make_boxed_func  # noqa: E402
 
 from ttc.frontends.torch.compiled import CompiledGraph  # noqa: E402
-from ttc.frontends.torch.settings import Settings  # noqa: E402
+from ttc.frontends.torch_options import Settings  # noqa: E402
 
 F = torch.nn.functional
 

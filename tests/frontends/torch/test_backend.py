@@ -5,7 +5,7 @@ import weakref
 
 import pytest
 
-from ttc.runtime.errors import CompileError
+from ttc.hardware.errors import CompileError
 from ttc.runtime.report import report
 
 torch = pytest.importorskip("torch")
@@ -249,3 +249,16 @@ def test_training_follows_eager(programs, task):
     assert_close(buffers, expected_buffers, 0.02)
     assert expected[-1] < 0.7 * expected[0]
     assert [(program.name, report(program)["host_ops"]) for program in programs] == [("forward", {}), ("backward", {})]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.avg_pool2d(x[None] * 2000, 4),
+        lambda x: torch.addmm(x // 999, x // 999, x // 999, alpha=4000),
+        lambda x: torch._int_mm(*[(x // 4000).to(torch.int8)] * 2).long() * 2**20,
+    ],
+)
+def test_sums_inside_an_op_count_towards_its_width(function):
+    x = torch.arange(499_984, 500_000).reshape(4, 4)
+    assert_close(on_tt(function)(x), function(x), 0)

@@ -3,8 +3,8 @@ import pytest
 
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
+from ttc.hardware.errors import CompileError, InputError
 from ttc.runtime.api import CompiledProgram
-from ttc.runtime.errors import CompileError, InputError
 
 torch = pytest.importorskip("torch")
 from ttc.frontends.torch.exported import to_stablehlo  # noqa: E402

@@ -3,7 +3,7 @@ def test_the_backend_imports_nothing_until_it_is_called_and_then_names_the_extra
         import sys
         sys.modules["torch"] = None
         from ttc.frontends.torch import backend
-        from ttc.runtime.errors import TtcError
+        from ttc.hardware.errors import TtcError
         assert not {"jax", "jaxlib"} & set(sys.modules)
         try:
             backend(None, [])

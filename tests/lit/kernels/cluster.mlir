@@ -48,7 +48,7 @@ func.func @block_floats(%x: !blocks) -> !blocks {
   return %1 : !blocks
 }
 
-// CHECK: "ttkernel.kernel"() {{.*}}cores = 4{{.*}}sym_name = "[[KERNEL]]"
+// CHECK: "ttkernel.kernel"() {{.*}}cores = 4{{.*}}formula = {{.*}}"exp_tile", [0]{{.*}}"add_binary_tile", [1, 2]{{.*}}sym_name = "[[KERNEL]]"
 // CHECK: "ttkernel.source_tile"{{.*}}start = array<i64: 0, 32>
 // CHECK: "ttkernel.exp_tile"
 // CHECK: "ttkernel.add_binary_tile"

@@ -73,3 +73,16 @@ func.func @counted(%x: !x, %same: !x) -> !x {
   }) : (!i, !x, !x) -> (!i, !x, !x)
   return %0#1 : !x
 }
+
+// CHECK-LABEL: @arctangent
+// CHECK: "ttir.atan"(%arg0)
+// CHECK: "ttir.atan2"(%arg0
+// CHECK: "ttir.atan2"({{.*}}%arg0)
+func.func @arctangent(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) {
+  %one = "ttir.full"() <{fill_value = 1.0}> : () -> tensor<1xf32>
+  %minus = "ttir.full"() <{fill_value = -1.0}> : () -> tensor<1xf32>
+  %0 = "ttir.atan2"(%x, %one) : (tensor<4xf32>, tensor<1xf32>) -> tensor<4xf32>
+  %1 = "ttir.atan2"(%x, %minus) : (tensor<4xf32>, tensor<1xf32>) -> tensor<4xf32>
+  %2 = "ttir.atan2"(%one, %x) : (tensor<1xf32>, tensor<4xf32>) -> tensor<4xf32>
+  return %0, %1, %2 : tensor<4xf32>, tensor<4xf32>, tensor<4xf32>
+}

@@ -3,14 +3,14 @@
 import jax
 import numpy as np
 import pytest
-from compare import assert_same, draw
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
-from real_ttnn import needs_ttnn, replay
 
 import ttc
-from ttc.runtime.hardware.plan import plan_memory
-from ttc.runtime.hardware.tensors import TensorSpec, stored_bytes
+from support.compare import assert_same, draw
+from support.real_ttnn import needs_ttnn, replay
+from ttc.hardware.plan import plan_memory
+from ttc.hardware.tensors import TensorSpec, stored_bytes
 
 MESHES = {"1x2": ("n300", (1, 2)), "2x2": ("qb2", (2, 2)), "2x4": ("t3k", (2, 4))}
 BOTH = ("rows", "columns")

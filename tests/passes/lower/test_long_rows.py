@@ -4,14 +4,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from real_ttnn import needs_ttnn, replay
 
+from support.real_ttnn import needs_ttnn, replay
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
+from ttc.hardware.targets import target_named
 from ttc.runtime.buffer import Buffer
 from ttc.runtime.devices import open_device
 from ttc.runtime.executor import Executable
-from ttc.runtime.hardware.targets import target_named
 
 LONG = 360_000
 CASES = {

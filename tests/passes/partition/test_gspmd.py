@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compare import assert_same, f32
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import ttc
+from support.compare import assert_same, f32
 from ttc.passes.partition.hlo_marks import Mark, read_marks
 
 MATRIX = "tensor<24x24xf32>"

@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compare import assert_same, draw, f32
 from jax import lax
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from llama_shapes import Sizes, decoding_step, layer, layer_weights, shape
-from real_ttnn import needs_ttnn
 
 import ttc
+from support.compare import assert_same, draw, f32
+from support.llama_shapes import Sizes, decoding_step, layer, layer_weights, shape
+from support.real_ttnn import needs_ttnn
 from ttc.compiler import pipeline
 from ttc.compiler.failures import Compilation
 from ttc.compiler.options import Options

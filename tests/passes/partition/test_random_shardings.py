@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compare import assert_same, draw, f32
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import ttc
+from support.compare import assert_same, draw, f32
 
 ROUNDS = int(os.environ.get("RANDOM_SHARDINGS", "1"))
 MESHES = [("n300", (2,)), ("qb2", (2, 2)), ("qb2", (4,)), ("t3k", (2, 4)), ("t3k", (8,)), ("t3k", (2, 2, 2))]

@@ -4,16 +4,15 @@ import itertools
 import random
 
 import pytest
-from random_calls import FAMILIES, moved, run_in_tight_l1
-from real_ttnn import needs_ttnn, replay_op
-from ttnn_ops import PRECISE, op, rows, tiled
 
+from support.random_calls import FAMILIES, moved, run_in_tight_l1
+from support.real_ttnn import needs_ttnn, replay_op
+from support.ttnn_ops import PRECISE, op, rows, tiled
+from ttc.hardware.errors import DeviceError
+from ttc.hardware.ops.matmul_configs import GridConfig
+from ttc.hardware.targets import WORMHOLE, target_named
+from ttc.hardware.tensors import L1, STAGED, Memory
 from ttc.runtime.devices import open_device
-from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware import rules
-from ttc.runtime.hardware.rules import conv, matmul
-from ttc.runtime.hardware.targets import WORMHOLE, target_named
-from ttc.runtime.hardware.tensors import L1, STAGED, Memory
 
 SEEDS = {"n150": 0, "p150": 1}
 CALLS = 8  # of each family
@@ -33,7 +32,7 @@ def test_a_call_runs_in_the_l1_that_its_rule_asks_for(target, family):
 
 
 def product(**changes):
-    config = {"kind": matmul.GRID, "compute_with_storage_grid_size": (8, 2), "transpose_mcast": False}
+    config = {"kind": GridConfig.path, "compute_with_storage_grid_size": (8, 2), "transpose_mcast": False}
     config |= {"in0_block_w": 2, "out_subblock_h": 1, "out_subblock_w": 1, "per_core_M": 2, "per_core_N": 4} | changes
     operands = {"input_tensor_a": tiled(128, 128), "input_tensor_b": tiled(128, 1024)}
     return op("matmul", tiled(128, 1024), **operands, program_config=config, compute_kernel_config=PRECISE)
@@ -76,7 +75,7 @@ REFUSED = {
 @pytest.mark.parametrize("complaint", REFUSED)
 def test_a_wrong_config_is_refused(complaint):
     with pytest.raises(DeviceError, match=complaint):
-        rules.check(REFUSED[complaint], WORMHOLE)
+        REFUSED[complaint].scratch(WORMHOLE)
 
 
 @needs_ttnn
@@ -90,7 +89,7 @@ def test_ttnn_refuses_it_too(complaint):
 @pytest.mark.parametrize("call", [product(), convolution(**whole(config_tensors_in_dram=True)), decode(128, 64)])
 def test_its_right_twin_passes_both(call):
     call = moved(call, "result", L1)
-    assert 0 < replay_op(call).circular_buffer_bytes <= rules.scratch(call, WORMHOLE).circular_buffer_bytes
+    assert 0 < replay_op(call).circular_buffer_bytes <= call.scratch(WORMHOLE).circular_buffer_bytes
 
 
 @pytest.mark.parametrize(
@@ -103,4 +102,4 @@ def test_its_right_twin_passes_both(call):
     ],
 )
 def test_which_convolutions_fit(call, fits):
-    assert conv.fits(call, WORMHOLE) is fits
+    assert call.fits(WORMHOLE) is fits

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 import pytest
 from jax import lax
-from real_ttnn import needs_ttnn, replay, restart_mock
 
+from support.real_ttnn import needs_ttnn, replay, restart_mock
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
-from ttc.runtime.hardware.costs import estimate_program
-from ttc.runtime.hardware.plan import plan_memory
+from ttc.hardware.estimate import estimate_program
+from ttc.hardware.plan import plan_memory
 
 
 def array(*shape, dtype=jnp.bfloat16):
@@ -96,7 +96,7 @@ def test_ttnn_takes_no_more_l1_than_planned(build, seed, target):
 
 def test_a_spill_is_noted_with_its_cause():
     def function(x):
-        return jnp.cumsum(x, 0) @ jnp.sin(x)
+        return jnp.cumsum(x, 0) @ jnp.exp(x)
 
     notes = [note for note in compiled(function, [array(6144, 6144)]).notes if note.kind == "spilled"]
     assert notes

@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compare import assert_same, f32
 
 import ttc
+from support.compare import assert_same, f32
+from ttc.hardware.errors import CompileError, DeviceError
+from ttc.hardware.targets import TARGETS
 from ttc.runtime.buffer import Buffer
 from ttc.runtime.devices import open_device
-from ttc.runtime.errors import CompileError, DeviceError
 from ttc.runtime.executor import Executable
-from ttc.runtime.hardware.targets import TARGETS
 
 MATRIX = jax.ShapeDtypeStruct((1024, 1024), "float32")
 MATRIX_BYTES = 4 << 20
@@ -93,8 +93,7 @@ def test_a_binary_that_overwrites_what_other_cores_read_is_refused():
     x = f32(64, 64)
     program = compiled(lambda p: p * 2 + p[3, 3], x)._program
     operations = tuple(
-        dataclasses.replace(op, attributes={**op.attributes, "overwrites": (0,)}) if "kernel" in op.attributes else op
-        for op in program.main.operations
+        dataclasses.replace(op, overwrites=(0,)) if "kernel" in op.attributes else op for op in program.main.operations
     )
     damaged = dataclasses.replace(program, main=dataclasses.replace(program.main, operations=operations))
     with pytest.raises(DeviceError, match="cannot write result 0 over input 0"):

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
+from ttc.hardware.errors import DeviceError, InputError
+from ttc.hardware.targets import TARGETS
 from ttc.runtime.devices import cards, default_device_name, find_card, open_device
 from ttc.runtime.devices.ttnn import card
-from ttc.runtime.errors import DeviceError, InputError
-from ttc.runtime.hardware.targets import TARGETS
 from ttc.tools import devices
 
 

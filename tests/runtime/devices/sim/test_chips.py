@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from ttnn_ops import op, tiled
 
+from support.ttnn_ops import op, tiled
+from ttc.hardware.errors import DeviceError, InputError
+from ttc.hardware.mesh import Mesh
+from ttc.hardware.targets import TARGETS
 from ttc.runtime.devices import open_device
 from ttc.runtime.devices.sim import MeshSimulator, Simulator
 from ttc.runtime.devices.sim.memory import SystemMemory
-from ttc.runtime.errors import DeviceError, InputError
-from ttc.runtime.hardware.mesh import Mesh
-from ttc.runtime.hardware.targets import TARGETS
 
 QB2 = TARGETS["qb2"]
 X = tiled(1, 1, 32, 32, dtype="float32")

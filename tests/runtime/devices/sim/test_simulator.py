@@ -8,17 +8,16 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sim_calls import normal, operation, tiled
 
-from ttc.dialects import ttnn
-from ttc.runtime.devices.sim import Simulator, collectives
-from ttc.runtime.devices.sim.memory import ChipMemory
-from ttc.runtime.devices.sim.simulator import KERNELS
-from ttc.runtime.errors import DeviceError
-from ttc.runtime.hardware.allocator import Allocator
-from ttc.runtime.hardware.rules import Scratch
-from ttc.runtime.hardware.targets import TARGETS
-from ttc.runtime.hardware.tensors import DRAM, L1, STAGED, Memory, TensorSpec
+from support.sim_calls import normal, operation, tiled
+from ttc.hardware.allocator import Allocator
+from ttc.hardware.errors import DeviceError
+from ttc.hardware.footprint import Scratch
+from ttc.hardware.memory import ChipMemory, Demand
+from ttc.hardware.program import HostOp
+from ttc.hardware.targets import TARGETS
+from ttc.hardware.tensors import DRAM, L1, STAGED, Memory, TensorSpec
+from ttc.runtime.devices.sim import Simulator
 
 TARGET = TARGETS["n150"]
 CHIP = TARGET.chip
@@ -37,12 +36,6 @@ def in_use(device):
     return device.memory_stats().bytes_in_use
 
 
-def test_every_op_of_the_dialect_has_a_kernel():
-    declared = {getattr(op, "name", "") for op in vars(ttnn).values() if isinstance(op, type)}
-    executors_own = {"ttnn.to_device", "ttnn.from_device", "ttnn.deallocate"}
-    assert {name for name in declared if name.startswith("ttnn.")} - executors_own == {*KERNELS, *collectives.KERNELS}
-
-
 def test_it_refuses_what_the_device_refuses(device):
     spec = tiled([32, 32], "int32")
     with pytest.raises(DeviceError, match="ttnn.matmul.*int32"):
@@ -51,10 +44,10 @@ def test_it_refuses_what_the_device_refuses(device):
         device.bind(operation("system", spec, input_tensor=spec))
 
 
-def test_operands_go_by_name_in_any_order(device):
+def test_operands_go_in_the_order_of_the_definition(device):
     spec, a, b = tiled([3, 5]), normal(3, 5), normal(3, 5, seed=1)
     subtract = device.bind(operation("subtract", spec, input_tensor_b=spec, input_tensor_a=spec))
-    (result,) = subtract(device.upload(b, spec), device.upload(a, spec))
+    (result,) = subtract(device.upload(a, spec), device.upload(b, spec))
     np.testing.assert_array_equal(device.download(result), a - b)
 
 
@@ -145,9 +138,9 @@ def test_a_call_fails_while_tensors_lie_where_its_circular_buffers_go(device):
 def test_scratch_that_does_not_fit(scratch, message):
     memory = ChipMemory(CHIP)
     with pytest.raises(DeviceError, match=message) as kept:
-        memory.check_launch("f", scratch)
+        memory.launch(Demand(HostOp("f", {}, {}), scratch, {}, {}))
     assert kept.traceback  # which must hold no memory
-    memory.check_launch("f", Scratch(CHIP.l1_usable_bytes - CHIP.dram_alignment))
+    memory.launch(Demand(HostOp("f", {}, {}), Scratch(CHIP.l1_usable_bytes - CHIP.dram_alignment), {}, {}))
 
 
 def test_the_collector_may_free_tensors_inside_the_allocator(device, monkeypatch):

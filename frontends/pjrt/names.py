@@ -1,0 +1,3 @@
+"""What frameworks call the plugin."""
+
+PLATFORM = "tt"

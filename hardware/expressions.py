@@ -1,0 +1,43 @@
+"""A use of ttnn, as data: a device evaluates it, and `--emit python` prints it.
+
+The leaves are Python literals. Every `path` comes from a definition, never from a binary.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+Expression = Any  # one of the classes below, a literal, or a list or tuple of expressions
+
+
+@dataclass(frozen=True)
+class Name:
+    """`ttnn.<path>`"""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Call:
+    """`ttnn.<path>(*arguments, **keywords)`"""
+
+    path: str
+    arguments: tuple[Expression, ...] = ()
+    keywords: Mapping[str, Expression] = field(default_factory=dict)
+    wrapper: str = ""  # the function of ttc's support file through which it is called, if any
+    staged: tuple[Input | None, ...] = ()  # the operands that it hands back, rearranged, after its result
+    must_dispatch: bool = False  # ttnn cannot measure it without dispatching it
+
+
+@dataclass(frozen=True)
+class Input:
+    """The tensor at this position of `Operation.inputs`."""
+
+    index: int
+
+
+@dataclass(frozen=True)
+class OpenDevice:
+    """The device on which the program runs."""

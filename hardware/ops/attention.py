@@ -1,0 +1,276 @@
+"""Scaled dot-product attention. A core takes a chunk of queries through the keys, one chunk at a time."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import ClassVar, Self
+
+import numpy as np
+
+from ttc.hardware import formats, shapes
+from ttc.hardware.attributes import Config
+from ttc.hardware.costs.cost import Cost, in_sequence
+from ttc.hardware.costs.kernel import AT_ONCE, Kernel, Machine, stream, tile_grid
+from ttc.hardware.costs.products import Arithmetic
+from ttc.hardware.footprint import HALF_TILE, WORD_TILE, Scratch
+from ttc.hardware.ops.definition import DeviceOp, like
+from ttc.hardware.ops.settings import ComputeConfig, Grid
+from ttc.hardware.targets import DST_TILES, TILE, Chip
+from ttc.hardware.tensors import DRAM, TILE_BYTES, TensorSpec, ceil_div, has_padding, round_up
+from ttc.hardware.values.arrays import blocks, expand, once_each
+from ttc.hardware.values.contents import Contents, scalar
+
+CHUNKS = (256, 128, 64, 32)  # the sizes worth trying
+MAX_CORES_PER_HEAD = 16  # in decoding, so many cores at most divide the keys of one head of one user
+CONSTANT_TILES = 8  # the scale, ones and the patterns of a causal mask
+SCORE_PASSES = 3  # maximum, subtraction and sum, over each tile of scores
+RESCALE_PASSES = 2  # of the running result, after each chunk of keys
+
+
+class AttentionConfig(Config, path="SDPAProgramConfig"):
+    compute_with_storage_grid_size: Grid
+    q_chunk_size: int = TILE
+    k_chunk_size: int = TILE
+    exp_approx_mode: bool | None = None
+
+
+class Attending(DeviceOp):
+    """softmax(q k' * scale + attn_mask) v, unless it `scales_mask`."""
+
+    input_tensor_q: TensorSpec
+    input_tensor_k: TensorSpec
+    input_tensor_v: TensorSpec
+    scale: float
+    is_causal: bool = False
+    attn_mask: TensorSpec | None = None
+    program_config: AttentionConfig | None = None
+    compute_kernel_config: ComputeConfig | None = None
+    scales_mask: ClassVar[bool]  # both kernels scale the sum, but before one of them ttnn divides the mask by the scale
+    tuned = ("program_config",)
+
+    @staticmethod
+    def lowest_mask(scale: float) -> float:
+        """Hides any score, and stays finite when it is divided by the scale."""
+        return -(2.0**120) * min(scale, 1)
+
+    def _config(self, chip: Chip) -> AttentionConfig:
+        return self.program_config or AttentionConfig(compute_with_storage_grid_size=chip.grid)
+
+    def _with_chunks(self, chip: Chip, query_chunks: Iterable[int]) -> Iterable[Sequence[Sequence[Self]]]:
+        configs = (
+            AttentionConfig(
+                compute_with_storage_grid_size=chip.grid, q_chunk_size=queries, k_chunk_size=keys, exp_approx_mode=False
+            )
+            for queries in query_chunks
+            for keys in _chunks(self.input_tensor_k)
+        )
+        return [[[self.but(program_config=config)] for config in configs]]
+
+    def _check(self, chip: Chip) -> tuple[int, int, int, int]:
+        """Gives the tiles of a chunk of queries, of a chunk of keys and of a head, and the bytes of a tile of sums."""
+        specs, size, config = self.specs, self.input_tensor_q.shape[-1], self._config(chip)
+        self.require_formats(("bfloat16", "bfloat8_b", "bfloat4_b"), *specs)
+        self.require_layout("tile", *specs)
+        self.require_interleaved(*specs[1:])
+        self.require(size % TILE == 0, f"needs a head size that is a multiple of {TILE}")
+        self.require(not (self.is_causal and self.attn_mask), "is either causal or masked")
+        self.require(not self.attn_mask or self.attn_mask.memory == DRAM, "needs its mask in DRAM")
+        self.require_grid(config.compute_with_storage_grid_size, chip)
+        chunks = config.q_chunk_size, config.k_chunk_size
+        self.require(all(chunk > 0 and chunk % TILE == 0 for chunk in chunks), "needs chunks of whole tiles")
+        sum_tile = WORD_TILE if self.compute_settings.is_wide() else HALF_TILE
+        return chunks[0] // TILE, chunks[1] // TILE, size // TILE, sum_tile
+
+    def _score_cycles(self, machine: Machine, arithmetic: Arithmetic, chunk: tuple[int, int]) -> float:
+        """For one chunk of queries against one chunk of keys, both in tiles."""
+        query, key, value = self.sources[:3]
+        depth, width = tile_grid(query)[1], tile_grid(value)[1]
+        constants, (rows, columns) = machine.constants, chunk
+        product = arithmetic.product_cycles(machine, query.dtype, key.dtype, arithmetic.subblock(rows, columns))
+        passes = SCORE_PASSES + bool(self.attn_mask)
+        score = (
+            (depth + width) * product + passes * constants.tile_pass_cycles + self.compute_settings.exp_cycles(machine)
+        )
+        return rows * (
+            columns * score + width * RESCALE_PASSES * constants.tile_pass_cycles + constants.reduce_row_cycles
+        )
+
+    def _attend(self, q: Contents, k: np.ndarray, v: np.ndarray, mask: np.ndarray | None, queries: int) -> np.ndarray:
+        """Query heads that share a key head are the rows of one product. Gives [batch, heads, queries, size]."""
+        unit, (batch, kv_heads, keys, size) = self.compute_settings.matrix_unit(self.result.dtype), k.shape
+        rows = unit.left(q.numbers, self.input_tensor_q.dtype).reshape(batch, kv_heads, -1, size)
+        key, value = unit.right(k, self.input_tensor_k.dtype), unit.right(v, self.input_tensor_v.dtype)
+        group, output = rows.shape[2] // queries, np.empty((*rows.shape[:-1], value.shape[-1]), np.float32)
+        if mask is not None:
+            mask = expand(mask, (batch, kv_heads * group, queries, keys)).reshape(batch, kv_heads, group, queries, keys)
+        for block in blocks((batch, kv_heads), group * queries * keys):
+            scores = unit.multiply(rows[block], key[block].mT)
+            by_head = scores.reshape(*scores.shape[:2], group, queries, keys)
+            if mask is not None:
+                by_head += mask[block]
+            if self.is_causal:
+                np.copyto(by_head, -np.inf, where=~np.tri(queries, keys, dtype=bool))
+            by_head -= by_head.max(-1, keepdims=True)
+            by_head *= np.float32(self.scale)
+            # The weights pass through a bfloat16 circular buffer.
+            weights = formats.computed(np.exp(by_head, out=by_head), "bfloat16").reshape(scores.shape)
+            output[block] = unit.multiply(unit.left(weights, "bfloat16"), value[block]) / weights.sum(-1, keepdims=True)
+        return output.reshape(batch, kv_heads * group, queries, -1)
+
+
+class Attention(Attending, name="ttnn.transformer.scaled_dot_product_attention"):
+    """The mask is [batch or 1, heads or 1, queries, keys].
+
+    With `output_concat_heads` the result is [batch, 1, positions, heads * size].
+    """
+
+    output_concat_heads: bool = False
+    scales_mask, profiled_as = False, ("ScaledDotProductAttention", "sdpa")
+
+    def infer(self) -> TensorSpec:
+        batch, heads, positions, size = query = self.input_tensor_q.shape
+        shapes.attention(self, query, self.input_tensor_k.shape, self.input_tensor_v.shape)
+        return like(self.input_tensor_q, (batch, 1, positions, heads * size) if self.output_concat_heads else None)
+
+    def candidates(self, chip: Chip) -> Iterable[Sequence[Sequence[Self]]]:
+        return self._with_chunks(chip, _chunks(self.input_tensor_q))
+
+    def rule(self, chip: Chip) -> Scratch:
+        queries, keys, size, sum_tile = self._check(chip)
+        self.require_interleaved(self.input_tensor_q)
+        operands = 2 * queries * size + 4 * keys * size + 2 * queries * keys + CONSTANT_TILES
+        sums = queries * keys + 2 * queries * size + 5 * queries
+        return Scratch((operands + 2 * queries * size) * HALF_TILE + sums * sum_tile)
+
+    def cost(self, machine: Machine) -> Cost:
+        """Flash attention: each chunk of queries reads all the keys and values that it may see."""
+        query, key, value = self.sources[:3]
+        batch, heads, queries, size = query.shape
+        keys, config = key.shape[-2], self._config(machine.chip)
+        arithmetic = self.compute_settings.arithmetic("HiFi2")
+        chunk = _chunk_tiles(config.q_chunk_size, queries), _chunk_tiles(config.k_chunk_size, keys)
+        q_chunks, k_chunks = ceil_div(queries, chunk[0] * TILE), ceil_div(keys, chunk[1] * TILE)
+        seen = (k_chunks + max(1, k_chunks / q_chunks)) / 2 if self.is_causal else k_chunks
+        units = batch * heads * q_chunks
+        kernel = Kernel(machine, units, cores=min(units, math.prod(config.compute_with_storage_grid_size)))
+        _start(kernel)
+        kernel.compute = kernel.steps * seen * self._score_cycles(machine, arithmetic, chunk)
+        kernel.steps = math.ceil(kernel.steps * seen)
+        kernel.read(query, in_flight=DST_TILES)
+        for spec in (key, value):
+            count = math.ceil(units * seen * chunk[1] * tile_grid(spec)[1])
+            kernel.read(spec, (count, TILE_BYTES[spec.dtype]), DST_TILES)
+        if mask := self.attn_mask:
+            kernel.read(mask, (units * k_chunks * chunk[0] * chunk[1], TILE_BYTES[mask.dtype]), DST_TILES)
+        kernel.write(self.result, in_flight=DST_TILES)
+        flops = batch * heads * queries * keys * (size + value.shape[-1]) * (1 if self.is_causal else 2)
+        attending = kernel.finish(flops, machine.peak_ns(flops, arithmetic.passes))
+        if not mask:
+            return attending
+        scaling = stream(machine, [mask], [mask])  # ttnn divides the mask by the scale, on every call
+        scaling.compute = scaling.steps * machine.constants.tile_pass_cycles
+        return in_sequence([scaling.finish(), attending])
+
+    @property
+    def padding_needed(self) -> dict[int, float]:
+        """Padded keys are hidden by adding -inf to their scores. With a mask, that is left to the mask's padding."""
+        if not has_padding(self.input_tensor_k):
+            return {}
+        return {1: 0.0, 2: 0.0} | ({3: -math.inf} if self.attn_mask else {})
+
+    def compute(self, q: Contents, k: Contents, v: Contents, mask: Contents | None) -> Contents:
+        if self.padding_needed and not math.isfinite(k.padding + v.padding):
+            return Contents.undefined(self.result)
+        key, value, bias = k.numbers, v.numbers, None
+        if mask is not None:
+            bias = mask.derived(self.scale, lambda numbers: once_each(self._divided, numbers))
+            if self.padding_needed and mask.padding != -math.inf:
+                key, value = _with_padding(key, 2, k.padding), _with_padding(value, 2, v.padding)
+                bias = _with_padding(bias, 3, mask.padding / self.scale)
+        heads = self._attend(q, key, value, bias, self.input_tensor_q.shape[2])
+        heads = heads.swapaxes(1, 2) if self.output_concat_heads else heads
+        return Contents.computed(heads.reshape(self.result.shape), self.result)
+
+    def _divided(self, mask: np.ndarray) -> np.ndarray:
+        return formats.computed(mask * scalar(1 / self.scale, "bfloat16").array, "bfloat16")
+
+
+class AttentionDecode(Attending, name="ttnn.transformer.scaled_dot_product_attention_decode"):
+    """One query position against the whole cache. The mask is [batch, 1, heads, keys]."""
+
+    scales_mask, profiled_as = True, ("SdpaDecode", "scaleddotproductattentiondecode")
+
+    def infer(self) -> TensorSpec:
+        _, batch, heads, size = self.input_tensor_q.shape
+        shapes.attention(self, (batch, heads, 1, size), self.input_tensor_k.shape, self.input_tensor_v.shape)
+        return like(self.input_tensor_q)
+
+    def candidates(self, chip: Chip) -> Iterable[Sequence[Sequence[Self]]]:
+        return self._with_chunks(chip, [TILE])
+
+    def rule(self, chip: Chip) -> Scratch:
+        _, keys, size, sum_tile = self._check(chip)
+        query, cache = self.input_tensor_q, self.input_tensor_k
+        _, users, heads, _ = query.shape
+        columns, rows = self._config(chip).compute_with_storage_grid_size
+        self.require(
+            query.memory == DRAM or query.memory.sharding == "height", "needs queries in DRAM or height shards"
+        )
+        self.require(cache.memory == self.input_tensor_v.memory == DRAM, "needs its keys and values in DRAM")
+        self.require(users <= columns * rows, f"needs a core for each of {users} users")
+        self.require(keys & (keys - 1) == 0, "needs a power of two as its chunk of keys")
+        self.require(ceil_div(cache.shape[2], TILE) % keys == 0, "needs chunks that divide its keys")
+        queries = ceil_div(heads, TILE)
+        helpers = min(MAX_CORES_PER_HEAD, columns * rows // users)
+        operands = 2 * queries * size + 4 * keys * size + queries * keys + CONSTANT_TILES
+        sums = queries * keys + 5 * queries * size + 11 * queries + helpers * queries * (size + 2)
+        return Scratch(operands * HALF_TILE + sums * sum_tile)
+
+    def cost(self, machine: Machine) -> Cost:
+        """The cores of one user and key head share its keys, then merge their parts."""
+        query, key, value = self.sources[:3]
+        _, users, heads, size = query.shape
+        keys, groups = key.shape[-2], users * key.shape[-3]
+        config, arithmetic = self._config(machine.chip), self.compute_settings.arithmetic("HiFi2")
+        chunk = ceil_div(heads, TILE), _chunk_tiles(config.k_chunk_size, keys)
+        k_chunks, available = ceil_div(keys, chunk[1] * TILE), math.prod(config.compute_with_storage_grid_size)
+        sharing = max(1, min(available // groups, MAX_CORES_PER_HEAD, k_chunks))
+        kernel = Kernel(machine, groups * k_chunks, cores=min(available, groups * sharing))
+        kernel.compute = kernel.steps * self._score_cycles(machine, arithmetic, chunk)
+        _start(kernel)
+        kernel.serial += math.ceil(math.log2(sharing)) * (machine.round_trip + machine.constants.reduce_row_cycles)
+        for spec in self.sources:
+            kernel.read(spec, in_flight=DST_TILES)
+        kernel.write(self.result, in_flight=AT_ONCE)
+        flops = 2 * users * heads * keys * (size + value.shape[-1])
+        return kernel.finish(flops, machine.peak_ns(flops, arithmetic.passes))
+
+    def compute(self, q: Contents, k: Contents, v: Contents, mask: Contents | None) -> Contents:
+        bias = None if mask is None else mask.numbers.swapaxes(1, 2)
+        heads = self._attend(q, k.numbers, v.numbers, bias, 1)
+        if bias is not None and bias.min() == -np.inf:
+            np.copyto(heads, 0, where=self._merges_hidden_parts(bias))
+        return Contents.computed(heads.reshape(self.result.shape), self.result)
+
+    def _merges_hidden_parts(self, bias: np.ndarray) -> np.ndarray:
+        """Cores merge their parts in pairs. Where both maxima are -inf, the head comes out as zeros."""
+        pair = 2 * (self.program_config.k_chunk_size if self.program_config else TILE)
+        starts = range(0, max(bias.shape[-1] - pair + 1, 1), pair)
+        return np.any([(bias[..., at : at + pair] == -np.inf).all(-1, keepdims=True) for at in starts], 0)
+
+
+def _with_padding(array: np.ndarray, dim: int, value: float) -> np.ndarray:
+    widths = [(0, -size % TILE if at == dim else 0) for at, size in enumerate(array.shape)]
+    return np.pad(array, widths, constant_values=value)
+
+
+def _start(kernel: Kernel) -> None:
+    kernel.serial = kernel.machine.constants.attention_start_cycles
+    kernel.dram_read_gain = kernel.machine.constants.attention_dram_gain
+
+
+def _chunks(heads: TensorSpec) -> list[int]:
+    return [chunk for chunk in CHUNKS if chunk <= round_up(heads.shape[2], TILE)]
+
+
+def _chunk_tiles(size: int, positions: int) -> int:
+    return max(1, ceil_div(min(size, positions), TILE))

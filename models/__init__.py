@@ -1,0 +1,1 @@
+"""Applications of the compiler: `ttc.nn`, training and the zoo."""

@@ -1,0 +1,72 @@
+"""The model that a config asks for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+from ttc.hardware.errors import InputError
+from ttc.models import nn
+from ttc.models.nn.parameters import Parameters, named_parameters
+from ttc.models.nn.pretrained import Pretrained
+from ttc.models.training.config import Config
+from ttc.models.training.data import Dataset, TextData
+from ttc.models.training.randomness import KEY_KIND
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """Holds no arrays, so that a model that is too large is refused before any are made."""
+
+    shapes: Any
+    """The model, with shapes for parameters."""
+    initialise: Callable[[], Parameters]
+    """On the host, so every device and mesh starts from the same values."""
+
+
+def make_blueprint(config: Config, dataset: Dataset) -> Blueprint:
+    if not isinstance(dataset, TextData):
+        features = len(config.data.coefficients or [])
+        return _random(config.seed, lambda rngs: nnx.Linear(features, 1, dtype=config.precision, rngs=rngs))
+    model = config.model
+    how: dict[str, Any] = {
+        "dropout": model.dropout,
+        "gradient_checkpointing": config.gradient_checkpointing,
+        "dtype": config.precision,
+    }
+    if model.name:
+        return _pretrained(Pretrained(model.name, **how), dataset)
+    sizes = nn.Config(
+        vocabulary=-(-dataset.vocabulary.size // model.vocabulary_multiple) * model.vocabulary_multiple,
+        context=config.data.sequence,
+        **model.model_dump(include={"layers", "heads", "kv_heads", "width", "hidden", "rope_theta", "tie_embeddings"}),
+        **how,
+    )
+    kind = nn.GPT if model.kind == "gpt" else nn.Llama
+    return _random(config.seed, lambda rngs: kind(sizes, rngs=rngs))
+
+
+def _random(seed: int, build: Callable[[nnx.Rngs], nnx.Module]) -> Blueprint:
+    def seeded() -> nnx.Module:
+        return build(nnx.Rngs(params=jax.random.key(seed, impl=KEY_KIND)))
+
+    def initialise() -> Parameters:
+        with jax.default_device(jax.devices("cpu")[0]):
+            return jax.tree.map(np.array, named_parameters(seeded()))
+
+    return Blueprint(nnx.eval_shape(seeded), initialise)
+
+
+def _pretrained(model: Pretrained, dataset: TextData) -> Blueprint:
+    sizes, sequence = model.config, dataset.config.data.sequence
+    if dataset.vocabulary.size > sizes.vocabulary:
+        raise InputError(
+            f"the tokenizer has {dataset.vocabulary.size} tokens, and the model {sizes.vocabulary}",
+            remedy="Remove data.tokenizer, to use the model's own.",
+        )
+    if sequence > sizes.context:
+        raise InputError(f"data.sequence is {sequence}", remedy=f"The model takes at most {sizes.context} positions.")
+    return Blueprint(model.shapes, lambda: jax.tree.map(lambda array: array.astype(np.float32), model.parameters()))

@@ -1,0 +1,125 @@
+"""A model and its optimiser on their devices, with the compiled programs that work on them."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from ttc.hardware.errors import TtcError
+from ttc.models.training.checkpoints import Snapshot
+from ttc.models.training.config import Config
+from ttc.models.training.data import Dataset
+from ttc.models.training.layout import Layout
+from ttc.models.training.models import make_blueprint
+from ttc.models.training.optimizers import make_optimizer, make_schedule, moments_of, with_moments
+from ttc.models.training.randomness import KEY_WORDS, dropout_keys
+from ttc.models.training.steps import State, Steps
+
+
+class Trainer:
+    def __init__(
+        self, config: Config, dataset: Dataset, devices: Sequence[Any], options: Mapping[str, Any] | None = None
+    ) -> None:
+        self.config, self.dataset, self.step = config, dataset, 0
+        self._blueprint = make_blueprint(config, dataset)
+        self.layout = layout = Layout(config, self._blueprint.shapes, devices)
+        self._steps = Steps(config, self._blueprint.shapes, layout, make_optimizer(config, dataset.steps))
+        self._schedule = make_schedule(config, dataset.steps)
+        self._shapes = State(layout.shapes, jax.eval_shape(self._steps.optimizer.init, layout.shapes))
+        optimizer = optax.tree.map_params(
+            self._steps.optimizer,
+            lambda _, sharding: sharding,
+            self._shapes.optimizer,
+            layout.stored,
+            transform_non_params=lambda _: layout.replicated,
+        )
+        self._shardings = State(layout.stored, optimizer)
+        self._jit = functools.partial(jax.jit, compiler_options=dict(options or {}))
+        self._loss = self._jit(self._steps.loss, in_shardings=(layout.stored, layout.batch))
+        self._predict = self._jit(self._steps.predict)
+
+    @functools.cached_property
+    def program(self) -> Any:
+        """The compiled step, from shapes alone."""
+        layout = self.layout
+        step = self._jit(
+            self._steps.train_step,
+            in_shardings=(self._shardings, layout.batch, layout.replicated),
+            out_shardings=(self._shardings, layout.replicated),
+            donate_argnums=0,
+        )
+        keys = jax.ShapeDtypeStruct((self.config.accumulation, KEY_WORDS), np.uint32)
+        with self._plain_errors():
+            return step.lower(self._shapes, self.dataset.batch_shapes(), keys).compile()
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(shape.size for shape in self.layout.shapes.values())
+
+    def shapes(self) -> Snapshot:
+        """What a snapshot must look like."""
+        parameters = jax.eval_shape(self.layout.unstack, self.layout.shapes)
+        return Snapshot(0, parameters, dict.fromkeys(moments_of(self._shapes.optimizer), parameters))
+
+    def initialise(self) -> None:
+        parameters = self._blueprint.initialise()
+        zeros = jax.tree.map(np.zeros_like, parameters)
+        self.restore(Snapshot(0, parameters, dict.fromkeys(moments_of(self._shapes.optimizer), zeros)))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        moments = {name: self.layout.stack(moment) for name, moment in snapshot.moments.items()}
+        optimizer = with_moments(self._shapes.optimizer, moments, snapshot.step)
+        with self._plain_errors():
+            self._state = jax.device_put(State(self.layout.stack(snapshot.parameters), optimizer), self._shardings)
+        self.step = snapshot.step
+
+    def snapshot(self) -> Snapshot:
+        parameters, optimizer = jax.tree.map(np.array, self._state)
+        moments = {name: self.layout.unstack(moment) for name, moment in moments_of(optimizer).items()}
+        return Snapshot(self.step, self.layout.unstack(parameters), moments)
+
+    def advance(self) -> dict[str, float]:
+        """Takes one step, and gives its figures."""
+        with jax.default_device(jax.devices("cpu")[0]):
+            rate = float(self._schedule(self.step) if callable(self._schedule) else self._schedule)  # type: ignore[arg-type]
+        keys = dropout_keys(self.config.seed, self.step, self.config.accumulation)
+        with self._plain_errors():
+            self._state, figures = self.program(self._state, self.dataset.batch(self.step), keys)
+        self.step += 1
+        return {name: float(value) for name, value in figures.items()} | {"lr": rate}
+
+    def validation_loss(self) -> float:
+        with self._plain_errors():
+            losses = [float(self._loss(self._state.parameters, batch)) for batch in self.dataset.validation_batches()]
+        return sum(losses) / len(losses)
+
+    def predict(self, inputs: np.ndarray, position: int = 0) -> np.ndarray:
+        with self._plain_errors():
+            return np.asarray(self._predict(self._state.parameters, inputs, np.int32(position)))
+
+    @contextlib.contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        """The plugin's errors reach JAX as text."""
+        try:
+            yield
+        except jax.errors.JaxRuntimeError as error:
+            plain = TtcError.from_text(error.error_message)
+            if error.error_code_string == "RESOURCE_EXHAUSTED":
+                plain.location, plain.remedy = "", _ways_to_shrink(self.config)
+            raise plain from None
+
+
+def _ways_to_shrink(config: Config) -> str:
+    has_blocks = not config.is_regression
+    ways = {
+        "a smaller batch with more accumulation": config.batch > config.mesh.data * config.mesh.fsdp,
+        "gradient_checkpointing: true": has_blocks and not config.gradient_checkpointing,
+        "precision: bfloat16": config.precision == "float32",
+        "a smaller data.sequence or model": has_blocks,
+        "a mesh of more chips": True,
+    }
+    return f"In the config, try {'; '.join(way for way, applies in ways.items() if applies)}."

@@ -1,0 +1,57 @@
+"""What ttnn's calls take. The stages before the lowering ask here, so that they leave only ops that it can lower."""
+
+from typing import Any
+
+from ttc.dialects import ttcore, ttir, ttnn
+from ttc.dialects.kit import Tensor
+from ttc.hardware.dtypes import NATIVE_FLOATS
+from ttc.hardware.ops.settings import ComputeConfig
+from ttc.hardware.targets import TILE
+from ttc.hardware.tensors import DRAM, STAGED, Shape, TensorSpec
+from ttc.passes.context import PassContext
+
+MAX_HEAD_SIZE = 512
+
+
+def is_decoding(heads: Shape) -> bool:
+    """The decoding calls keep one user's heads in one row of tiles, on a core of its own."""
+    users, count, positions, size = heads
+    return positions == 1 and users <= TILE and count <= TILE and size % TILE == 0
+
+
+def compute_config(context: PassContext, *factors: Tensor) -> ComputeConfig:
+    """Products of `factors` are exact unless the user asks for less, and sums are kept in float32."""
+    fidelity = context.math_fidelity if factors else "HiFi4"
+    if fidelity == "auto":
+        fidelity = "HiFi2" if factors[-1].dtype == "bfloat8_b" else "HiFi4"
+    return ComputeConfig(math_fidelity=fidelity, math_approx_mode=False, fp32_dest_acc_en=True, packer_l1_acc=True)
+
+
+def window_call(op: ttir.Conv2d | ttir.Pool2d, context: PassContext, image: Tensor, *staged: Any) -> ttnn.SlidingWindow:
+    batch, height, width, channels = op.input.shape
+    if isinstance(op, ttir.Conv2d):
+        weight, bias = staged[0], staged[1] if op.bias else None
+        sizes = channels, op.shape[3], batch, height, width
+        window = op.weight.shape[2:], op.stride, op.padding, op.dilation, op.groups
+        config = compute_config(context, image, weight)
+        return ttnn.Conv2d(image, weight, *sizes, *window, bias, op.activation, compute_config=config)
+    fields = image, batch, height, width, channels, op.kernel, op.stride, op.padding
+    return (
+        ttnn.AvgPool2d(*fields, divisor_override=op.divisor, compute_kernel_config=compute_config(context))
+        if isinstance(op, ttir.AvgPool2d)
+        else ttnn.MaxPool2d(*fields)
+    )
+
+
+def window_operands(op: ttir.Conv2d | ttir.Pool2d) -> list[TensorSpec]:
+    image = TensorSpec((1, 1, op.input.size // op.input.shape[3], op.input.shape[3]), op.dtype, "tile", DRAM)
+    staged = [x.shape if x.rank == 4 else (1, 1, 1, x.size) for x in op.operands[1:]]
+    return [image, *(TensorSpec(shape, op.dtype, "row_major", STAGED) for shape in staged)]
+
+
+def runs_natively(op: ttir.Conv2d | ttir.Pool2d, context: PassContext) -> bool:
+    """Builds the call on trial, for a pattern to drop."""
+    if op.dtype not in NATIVE_FLOATS:
+        return False
+    operands = [ttcore.Load(x, spec) for x, spec in zip(op.operands, window_operands(op))]
+    return window_call(op, context, *operands).record().fits(context.chip)

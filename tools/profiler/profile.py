@@ -1,0 +1,90 @@
+"""All that is known of one binary."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from ttc.hardware.estimate import ProgramCost, Repeat, estimate_program
+from ttc.hardware.program import Case, Program, While
+from ttc.hardware.targets import Chip, target_named
+from ttc.tools.profiler.calls import Call, Span, list_calls, timeline, with_runs
+from ttc.tools.profiler.memory import Usage, watch_memory
+
+Key = TypeVar("Key")
+TIME_SOURCE = "estimated"
+DISCLAIMER = "All times are estimated by ttc's cost model. None was measured on a card."
+
+
+class Group(NamedTuple):
+    runs: int = 0
+    ns: float = 0.0
+
+
+@dataclass(frozen=True)
+class Profile:
+    file: str
+    program: Program
+    chip: Chip
+    cost: ProgramCost
+    calls: list[Call]
+    spans: list[Span]
+    l1: Usage
+    dram: Usage
+
+    @classmethod
+    def of(cls, program: Program, file: str) -> Profile:
+        chip, cost = target_named(program.target).chip, estimate_program(program)
+        calls = list_calls(cost.steps)
+        return cls(file, program, chip, cost, calls, timeline(cost.steps), *watch_memory(program, chip, calls))
+
+    @property
+    def title(self) -> str:
+        return f"{self.program.name} for {self.program.target} at -O{self.program.options.get('optimization_level')}"
+
+    @property
+    def ops(self) -> int:
+        """As `ttc inspect` counts them: a loop's body once, and none of a trace's copies."""
+        own = set(map(id, self.program.main.walk()))
+        return sum(not call.on_host and id(call.op) in own for call in self.calls)
+
+    @property
+    def runs(self) -> int:
+        return sum(call.runs for call in self.calls if not call.on_host)
+
+    def in_order(self) -> Iterator[tuple[Call, Span]]:
+        calls = {id(call.op): call for call in self.calls}
+        return ((calls[id(span.step.op)], span) for span in self.spans if not isinstance(span.step, Repeat))
+
+    def grouped(self, key: Callable[[Call], Key]) -> dict[Key, Group]:
+        """The costliest first."""
+        groups: dict[Key, Group] = defaultdict(Group)
+        for call in self.calls:
+            runs, ns = groups[name := key(call)]
+            groups[name] = Group(runs + call.runs, ns + call.total_ns)
+        return dict(sorted(groups.items(), key=lambda item: -item[1].ns))
+
+    def caveats(self) -> list[str]:
+        """What the estimate leaves out or assumes, in this program."""
+        notes, mesh = [], self.program.mesh
+        if mesh.size > 1:
+            notes.append(f"It runs on {mesh} chips. The figures are one chip's, but for the traffic over all links.")
+        for step, _ in with_runs(self.cost.steps):
+            where = f" at {step.op.location}" if step.op.location else ""
+            if isinstance(step.op, While) and step.op.trip_count is None:
+                notes.append(f"The trips of the loop{where} depend on data: one is counted.")
+            elif isinstance(step.op, Case):
+                notes.append(f"Of the branches{where}, the costliest is counted.")
+        if on_host := sorted({call.name for call in self.calls if call.on_host}):
+            notes.append(f"The host's own time is not estimated. It runs {', '.join(on_host)}.")
+        if any(span.times > 1 for span in self.spans):
+            notes.append("The later trips of long loops are folded into one in timelines and the CSV; totals hold.")
+        return list(dict.fromkeys(notes))
+
+
+def source_line(call: Call) -> str:
+    """`file:line`, without the column."""
+    return re.sub(r"(:\d+):\d+$", r"\1", call.op.location)
