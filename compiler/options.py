@@ -10,17 +10,12 @@ from typing import Any
 
 from ttc.hardware.errors import InputError, choices
 from ttc.hardware.targets import TARGETS
+from ttc.passes.precision import PRECISIONS, Precision
 
 PREFIX = "tt_"  # of each option, where a framework has options of its own
 _BOOLEANS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
-# What each precision makes the default of other options.
-_PRECISIONS: dict[str, dict[str, Any]] = {
-    "accurate": {},
-    "balanced": {"experimental_enable_weight_bfp8_conversion": True},
-    "fast": {"enable_bfp8_conversion": True, "math_fidelity": "HiFi2"},
-}
 _SPELLINGS: dict[str, Mapping[str, Any]] = {
-    "precision": {name: name for name in _PRECISIONS},
+    "precision": {name: name for name in PRECISIONS},
     "target": {name: name for name in TARGETS},
     "optimization_level": {"0": 0, "1": 1, "2": 2},
     "math_fidelity": {name.lower(): name for name in ("auto", "LoFi", "HiFi2", "HiFi3", "HiFi4")},
@@ -50,10 +45,23 @@ class Options:
                 raise InputError(f"unknown option '{name}'", remedy=choices(name, NAMES))
             given[name] = (name, value)
         chosen = {name: _parse(name, *entry) for name, entry in given.items() if entry[1] not in (None, "")}
-        implied = _PRECISIONS[chosen.get("precision", cls.precision)]
-        if chosen.get("experimental_enable_weight_bfp8_conversion") is False:  # the wider option would overrule it
-            implied = implied | {"enable_bfp8_conversion": False}
+        precision = PRECISIONS[chosen.get("precision", cls.precision)]
+        weights = chosen.get("experimental_enable_weight_bfp8_conversion", bool(precision.weights))
+        implied: dict[str, Any] = {
+            "experimental_enable_weight_bfp8_conversion": weights,
+            "enable_bfp8_conversion": weights and bool(precision.activations),  # it would overrule the narrower option
+        }
         return cls(**implied | chosen)
+
+    @property
+    def numerics(self) -> Precision:
+        """The precision, as the other options change it."""
+        precision = PRECISIONS[self.precision]
+        if not (self.enable_bfp8_conversion or self.experimental_enable_weight_bfp8_conversion):
+            precision = dataclasses.replace(precision, weights="", gated_weights="", convolution_weights="")
+        elif not precision.weights:
+            precision = dataclasses.replace(precision, weights="bfloat8_b", gated_weights="bfloat8_b")
+        return dataclasses.replace(precision, activations="bfloat8_b" if self.enable_bfp8_conversion else "")
 
 
 NAMES = tuple(field.name for field in dataclasses.fields(Options))

@@ -87,10 +87,8 @@ def pass_context(options: Options) -> PassContext:
         options.optimization_level,
         options.host_fallback,
         options.math_fidelity,
-        options.enable_bfp8_conversion,
-        options.experimental_enable_weight_bfp8_conversion,
         layer_fusion=options.enable_layer_fusion,
-        precision=options.precision,
+        precision=options.numerics,
     )
 
 

@@ -11,6 +11,7 @@ from ttc.hardware.tensors import DRAM, STAGED, Shape, TensorSpec
 from ttc.passes.context import PassContext
 
 MAX_HEAD_SIZE = 512
+_BLOCK_FIDELITIES = {"bfloat8_b": "HiFi2", "bfloat4_b": "LoFi"}  # the fewest passes that read all of a right operand
 
 
 def is_decoding(heads: Shape) -> bool:
@@ -23,7 +24,7 @@ def compute_config(context: PassContext, *factors: Tensor) -> ComputeConfig:
     """Products of `factors` are exact unless the user asks for less, and sums are kept in float32."""
     fidelity = context.math_fidelity if factors else "HiFi4"
     if fidelity == "auto":
-        fidelity = "HiFi2" if factors[-1].dtype == "bfloat8_b" else "HiFi4"
+        fidelity = _BLOCK_FIDELITIES.get(factors[-1].dtype, context.precision.math_fidelity)
     return ComputeConfig(math_fidelity=fidelity, math_approx_mode=False, fp32_dest_acc_en=True, packer_l1_acc=True)
 
 

@@ -50,7 +50,7 @@ def decompose_convolution(statics: Statics, context: PassContext, op: ttir.Conv2
     So does a precise convolution, since ttnn.conv2d cuts its partial sums to 11 bits.
     """
     has_weights = all(x in statics for x in op.operands[1:])
-    if is_split(context, op) and not (has_weights and context.compresses_weights):
+    if is_split(context, op) and not (has_weights and context.precision.weights):
         if smaller := _channel_by_channel(op) or _in_halves(op):
             return smaller
     elif has_weights and runs_natively(op, context):

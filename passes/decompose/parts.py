@@ -91,7 +91,7 @@ def is_split(context: PassContext, op: Tensor) -> bool:
     if not isinstance(op, ttir.Matmul | ttir.Conv2d) or all(map(_has_one_part, op.operands[:2])):
         return False
     asks = op.precision in ("high", "highest")
-    is_overruled = context.precision != "accurate" or context.math_fidelity != "auto"
+    is_overruled = not context.precision.follows_requests or context.math_fidelity != "auto"
     return asks and op.dtype in ("float32", "float16") and not is_overruled
 
 
@@ -104,7 +104,7 @@ def _whole_tiles(x: Tensor, dimension: int) -> Tensor:
 
 def split_matmul(statics: Statics, context: PassContext, op: ttir.Matmul) -> Tensor | None:
     """One product, with the parts side by side along the inner dimension."""
-    if not is_split(context, op) or (context.compresses_weights and op.b.rank == 2 and op.b in statics):
+    if not is_split(context, op) or (context.precision.weights and op.b.rank == 2 and op.b in statics):
         return None
     assert op.precision
     left, right = op.a.rank - 1 - op.transpose_a, op.b.rank - 2 + op.transpose_b

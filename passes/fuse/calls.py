@@ -65,7 +65,7 @@ def compress_between_products(context: PassContext, op: ttnn.Matmul) -> Tensor |
     """With enable_bfp8_conversion, a product that only feeds another is kept as bfloat8_b."""
     x = op.input_tensor_a
     if (
-        context.bfp8_activations
+        context.precision.activations
         and isinstance(x, ttnn.Matmul)
         and x.dtype != "bfloat8_b"
         and _only_for(x, op)

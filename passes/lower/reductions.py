@@ -126,7 +126,7 @@ def matmul(forms: Forms, op: ttir.Matmul) -> Tensor:
         )
     else:
         a = forms.tiled(op.a) if op.transpose_a else forms.rows(op.a)
-        compress = context.compresses_weights and op.precision != "exact" and forms.is_weight(op.b)
+        compress = context.precision.weights and op.precision != "exact" and forms.is_weight(op.b)
         b = forms.get(
             op.b, TensorSpec(op.b.shape, "bfloat8_b" if compress else dtypes.storage(op.b.dtype), "tile", DRAM)
         )

@@ -36,7 +36,7 @@ def _spelled_out(op: ttir.Softmax | ttir.LogSoftmax | ttir.Norm) -> Tensor | Non
 
 
 def spell_out_float32(function: Function, context: PassContext) -> None:
-    if context.precision == "fast":
+    if not context.precision.keeps_float32:
         return
     kinds = ttir.Softmax | ttir.LogSoftmax | ttir.Norm
     replace_each(function.block, (op for op in function.block.walk() if isinstance(op, kinds)), _spelled_out)

@@ -1,0 +1,35 @@
+"""What each value of the option `precision` means."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Precision:
+    """What passes may give up for speed. A format of "" leaves a tensor as the program has it."""
+
+    weights: str = ""  # of matrix products
+    gated_weights: str = ""  # of the gate and up products of a language model's gated MLP
+    convolution_weights: str = ""
+    caches: str = ""  # of keys and values
+    activations: str = ""
+    math_fidelity: str = "HiFi4"  # the most that `auto` chooses
+    assumes_finite: bool = False  # a value may be multiplied by 0, or have a mask added, in order to drop it
+    follows_requests: bool = True  # of a product, for more precision
+    keeps_float32: bool = True  # in softmax and norms, where ttnn's own keep 10 bits
+
+
+_BALANCED = Precision(
+    weights="bfloat8_b",
+    gated_weights="bfloat8_b",
+    convolution_weights="bfloat8_b",
+    caches="bfloat8_b",
+    assumes_finite=True,
+    follows_requests=False,
+)
+PRECISIONS = {
+    "accurate": Precision(),
+    "balanced": _BALANCED,
+    "fast": replace(
+        _BALANCED, gated_weights="bfloat4_b", activations="bfloat8_b", math_fidelity="HiFi2", keeps_float32=False
+    ),
+}
