@@ -35,7 +35,7 @@ def window_call(op: ttir.Conv2d | ttir.Pool2d, context: PassContext, image: Tens
         sizes = channels, op.shape[3], batch, height, width
         window = op.weight.shape[2:], op.stride, op.padding, op.dilation, op.groups
         config = compute_config(context, image, weight)
-        return ttnn.Conv2d(image, weight, *sizes, *window, bias, op.activation, compute_config=config)
+        return ttnn.Conv2d(image, weight, *sizes, *window, op.dtype, bias, op.activation, compute_config=config)
     fields = image, batch, height, width, channels, op.kernel, op.stride, op.padding
     return (
         ttnn.AvgPool2d(*fields, divisor_override=op.divisor, compute_kernel_config=compute_config(context))

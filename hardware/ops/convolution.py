@@ -19,6 +19,7 @@ from ttc.hardware.footprint import Scratch
 from ttc.hardware.ops.matmul import finish
 from ttc.hardware.ops.settings import DEFAULTS, Activation, ComputeConfig, Format, ShardLayout, activation_cycles
 from ttc.hardware.ops.sliding import SMALL_BUFFER_BYTES, Pass, Slicing, SlidingWindow, pixel_bytes
+from ttc.hardware.program import from_result
 from ttc.hardware.targets import TILE, Chip
 from ttc.hardware.tensors import DRAM, STAGED, TILE_BYTES, Shape, TensorSpec, ceil_div, round_up
 from ttc.hardware.values.contents import Contents
@@ -61,16 +62,17 @@ class Conv2d(SlidingWindow, name="ttnn.conv2d"):
     padding: Shape
     dilation: Shape
     groups: int
+    dtype: Format = from_result()
     bias_tensor: TensorSpec | None = None
     activation: Activation | None = None
     conv_config: ConvConfig | None = None
     slice_config: ConvSlicing | None = None
     compute_config: ComputeConfig | None = None
-    positional, implied, tuned = (), ("device", "dtype", "memory_config"), ("conv_config", "slice_config")
+    positional, implied, tuned = (), ("device", "memory_config"), ("conv_config", "slice_config")
     profiled_as = "Conv2d", "(optimized)?conv(2d)?(new)?"
 
     def infer(self) -> TensorSpec:
-        return self._result(self.out_channels)
+        return self._result(self.out_channels)._replace(dtype=self.dtype)
 
     @property
     def image(self) -> Image:
@@ -97,8 +99,8 @@ class Conv2d(SlidingWindow, name="ttnn.conv2d"):
     def staged_forms(self) -> dict[int, TensorSpec]:
         """Tiled matrices. Grouped weights are spread over all input channels."""
         rows = math.prod(self.kernel_size) * round_up(self.in_channels, TILE), 1
-        staged = enumerate(zip(rows, self.sources[1:]), 1)
-        return {at: TensorSpec((height, self.out_channels), spec.dtype, "tile", DRAM) for at, (height, spec) in staged}
+        staged = enumerate(rows[: len(self.sources) - 1], 1)
+        return {at: TensorSpec((height, self.out_channels), self._weight_format, "tile", DRAM) for at, height in staged}
 
     def needed_bytes(self, index: int) -> int:
         spec = self.sources[index]
@@ -118,7 +120,10 @@ class Conv2d(SlidingWindow, name="ttnn.conv2d"):
     def _ladders(self, chip: Chip, slice_type: str, count: int | None) -> list[list[Self]]:
         # Index tables go to DRAM: in the small L1 pool they would stay for good, and a deep network would fill it.
         fixed = ConvConfig(
-            config_tensors_in_dram=True, reallocate_halo_output=False, enable_kernel_stride_folding=False
+            config_tensors_in_dram=True,
+            reallocate_halo_output=False,
+            enable_kernel_stride_folding=False,
+            weights_dtype=self._config.weights_dtype,
         )
         source, cut = self.input_tensor.memory, ConvSlicing(slice_type=slice_type, num_slices=count)
         choices: list[dict[str, Any]] = [{"shard_layout": layout} for layout in LAYOUTS.values()]
@@ -138,9 +143,9 @@ class Conv2d(SlidingWindow, name="ttnn.conv2d"):
 
     def rule(self, chip: Chip) -> Scratch:
         self.require_formats(TILE_FLOATS, self.input_tensor, self.result)
-        if not self.conv_config:
+        if not self._config.shard_layout:
             return Scratch(chip.l1_usable_bytes // 2)  # nominal: ttnn slices the image to the L1 that it finds free
-        self.require(self.conv_config.shard_layout in LAYOUTS.values(), "needs height or block shards")
+        self.require(self._config.shard_layout in LAYOUTS.values(), "needs height or block shards")
         # ttnn would run it as a matmul with blocks that nobody chose, and could not slice it.
         self.require(not self.image.is_pointwise, "has a window of one pixel, and should be a ttnn.linear")
         return self._scratch(chip)
@@ -176,7 +181,7 @@ class Conv2d(SlidingWindow, name="ttnn.conv2d"):
         self.require(has_room or not config.config_tensors_in_dram, "is too narrow for index tables in DRAM")
         self.require(height % block == 0, "needs an act_block_h_override that divides a core's windows")
         depth = ceil_div(channels * image.columns.kernel, TILE)
-        weight_tile = TILE_BYTES[self.weight_tensor.dtype]
+        weight_tile = TILE_BYTES[self._weight_format]
         tile = max(pixel_bytes(source, TILE * TILE), TILE_BYTES[self.result.dtype])
         weights = 2 if config.enable_weights_double_buffer else 1
         if split.sharding == "height" and block < height:
