@@ -61,6 +61,21 @@ def drop_idle(op: ttir.Collective) -> Tensor | None:
     return op.input if isinstance(op, ttir.InGroups) and op.group_size == 1 else None
 
 
+def fold_rows(op: ttir.Collective) -> Tensor | None:
+    """Tile padding would cross the links too: [32, 1, width] holds 32 times the tiles of [32, width]."""
+    if op.rank < 3 or op.size == 0:
+        return None
+    *leading, height, width = op.input.shape
+    cuts = {name: getattr(op, name) % op.rank for name in op.fields if name.endswith("dim")}
+    cuts_rows = [dim for dim in cuts.values() if dim < op.rank - 1]
+    rows = math.prod(leading) * height
+    is_wasteful = math.prod(leading) * ceil_div(height, TILE) >= 2 * ceil_div(rows, TILE)
+    if not is_wasteful or any(math.prod(op.input.shape[:dim]) > 1 for dim in cuts_rows) or len(set(cuts_rows)) > 1:
+        return None
+    folded = {name: int(dim == op.rank - 1) for name, dim in cuts.items()}
+    return build.reshape(op.clone(input=build.reshape(op.input, (rows, width)), **folded), op.shape)
+
+
 def one_axis_at_a_time(mesh: Mesh, op: ttir.InGroups) -> Tensor | None:
     rows, columns = mesh.shape
     chips = mesh.size if op.cluster_axis is None else mesh.shape[op.cluster_axis] if op.cluster_axis in (0, 1) else 0
@@ -157,4 +172,5 @@ def decompose_collectives(function: Function, context: PassContext) -> None:
         by_axis = functools.partial(one_axis_at_a_time, context.mesh)
         precise = functools.partial(sum_precise_products, context)
         for_tiles = pad_large_sum, gather_ragged, split_ragged, exchange_ragged
+        rewrite(function.block, (fold_rows,))  # apart, or it would undo the stacks that the others build
         rewrite(function.block, (drop_idle, precise, by_axis, sum_other_types, move_as_words, *for_tiles))

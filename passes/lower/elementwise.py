@@ -25,7 +25,7 @@ def _with_a_call(family: type) -> list[Any]:
 
 def _device_shapes(forms: Forms, op: ttir.Elementwise) -> list[Shape]:
     """The shape in which to take each operand: one that an operand already has, where the others can follow."""
-    present = [current.shape for x in op.operands if x.size == op.size and (current := forms.current(x))]
+    present = [held.shape for x in op.operands if x.size == op.size and (held := forms.lying(x))]
     for shape in () if op in forms.updates else sorted(present, key=lambda shape: (padded_size(shape), -len(shape))):
         if padded_size(shape) <= 2 * padded_size(op.shape):
             shapes = [_following(x.shape, op.shape, shape) for x in op.operands]
@@ -43,6 +43,8 @@ def _following(own: Shape, result: Shape, device: Shape) -> Shape | None:
         return (1,) * len(device)
     if size == own[-1] and device[-1:] == own[-1:]:
         return (1,) * (len(device) - 1) + own[-1:]
+    if own == (*result[:-1], 1) and device[-1:] == result[-1:]:
+        return (*device[:-1], 1)
     padded_own, padded_result = ((1,) * len(device) + shape for shape in (own, result))
     return padded_own[-len(device) :] if padded_result[-len(device) :] == device else None
 

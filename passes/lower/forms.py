@@ -62,6 +62,15 @@ class Forms:
         stand_in = self.stand_ins.get(_origin(x))
         return stand_in if stand_in and stand_in.spec.on_device else None
 
+    def lying(self, x: Tensor) -> TensorSpec | None:
+        """How `x` lies on the device: as an op made it, or as an argument that its own shape would pad to twice."""
+        if current := self.current(x):
+            return current.spec
+        if not self.is_argument(x) or self.is_weight(x):
+            return None
+        form = usual_form(_origin(x).spec)
+        return form if 2 * padded_size(form.shape) <= padded_size(x.shape) else None
+
     def is_weight(self, x: Tensor) -> bool:
         return x in self._statics
 

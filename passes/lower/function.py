@@ -13,6 +13,7 @@ from ttc.passes.context import PassContext
 from ttc.passes.decompose.types import needs_host
 from ttc.passes.lower import collectives, elementwise, images, kernels, movement, reductions, transformer  # noqa: F401  (register rules)
 from ttc.passes.lower.checks import is_check, lower_check
+from ttc.passes.lower.folding import on_folded_rows
 from ttc.passes.lower.forms import RULES, Forms, usual_form
 from ttc.runtime import host
 
@@ -60,7 +61,8 @@ def _lower(forms: Forms, op: Op) -> Tensor | Sequence[Tensor]:
         return ()
     reason = needs_host(op)
     if not reason and type(op) in RULES:
-        return RULES[type(op)](forms, op)
+        with on_folded_rows(forms, op) as folded:
+            return RULES[type(op)](forms, folded)
     op.require(
         reason and (isinstance(op, ttir.CustomCall) or host.runs(op.name)),
         f"is not supported for {op.operands[0].spec if op.operands else op.results[0].spec}",

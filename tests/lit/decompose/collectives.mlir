@@ -18,6 +18,22 @@ func.func @ragged_parts_are_stacked(%x: tensor<5x33xf32>) -> tensor<5x66xf32> {
   return %0 : tensor<5x66xf32>
 }
 
+// CHECK-LABEL: @rows_of_one_are_folded
+// CHECK: "ttir.all_reduce"{{.*}} -> tensor<32x128xbf16>
+// CHECK: "ttir.all_gather"{{.*}} -> tensor<32x256xbf16>
+func.func @rows_of_one_are_folded(%x: tensor<32x1x128xbf16>) -> tensor<32x1x256xbf16> {
+  %0 = "ttir.all_reduce"(%x) <{group_size = 2, cluster_axis = 1}> : (tensor<32x1x128xbf16>) -> tensor<32x1x128xbf16>
+  %1 = "ttir.all_gather"(%0) <{group_size = 2, cluster_axis = 1, all_gather_dim = 2 : si32}> : (tensor<32x1x128xbf16>) -> tensor<32x1x256xbf16>
+  return %1 : tensor<32x1x256xbf16>
+}
+
+// CHECK-LABEL: @rows_that_interleave_are_not
+// CHECK-NEXT: "ttir.all_gather"{{.*}} -> tensor<8x4x1x128xbf16>
+func.func @rows_that_interleave_are_not(%x: tensor<8x2x1x128xbf16>) -> tensor<8x4x1x128xbf16> {
+  %0 = "ttir.all_gather"(%x) <{group_size = 2, cluster_axis = 1, all_gather_dim = 1 : si32}> : (tensor<8x2x1x128xbf16>) -> tensor<8x4x1x128xbf16>
+  return %0 : tensor<8x4x1x128xbf16>
+}
+
 // CHECK-LABEL: @rows_first
 // CHECK-NEXT: "ttir.all_gather"{{.*}}cluster_axis = 1
 // CHECK-NEXT: "ttir.all_gather"{{.*}}cluster_axis = 0
