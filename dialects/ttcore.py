@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from ttc.dialects.kit import Block, Op, Tensor, TensorOp, from_result, regions
-from ttc.hardware.tensors import TensorSpec
+from ttc.dialects.kit.attributes import spell
+from ttc.dialects.kit.fields import Field
+from ttc.hardware.arrangement import Arrangement
+from ttc.hardware.attributes import plain, typed
+from ttc.hardware.tensors import Shape, TensorSpec
+
+_ARRANGEMENT: Any = Field("attribute", None, lambda value: spell(plain(value)), lambda value: typed(value, Arrangement))
+_OPTIONAL_RESULT: Any = Field("result", None)
 
 
 def _specs(tensors: Sequence[Tensor]) -> list[TensorSpec]:
     return [tensor.spec for tensor in tensors]
+
+
+def _holds(form: TensorSpec, array: TensorSpec, arrangement: Arrangement | None) -> bool:
+    return arrangement.suits(array.size, form.shape) if arrangement else form.size == array.size
 
 
 class Yield(Op, name="ttcore.yield"):
@@ -60,14 +72,17 @@ class Barrier(Op, name="ttcore.optimization_barrier"):
 
 
 class Load(TensorOp, name="ttcore.load"):
-    """An argument as a device tensor of as many elements. The program may free or overwrite it only if `owned`."""
+    """An argument as a device tensor: reshaped, or arranged. The program may free or overwrite it only if `owned`."""
 
     input: Tensor
     spec: TensorSpec = from_result()
     owned: bool = False
+    arrangement: Arrangement | None = _ARRANGEMENT
 
     def infer(self) -> TensorSpec:
-        self.require(self.spec.size == self.input.size, f"cannot hold {self.input.spec} in {self.spec}")
+        self.require(
+            _holds(self.spec, self.input.spec, self.arrangement), f"cannot hold {self.input.spec} in {self.spec}"
+        )
         return self.spec
 
 
@@ -91,10 +106,17 @@ class LoadCached(TensorOp, name="ttcore.load_cached"):
 
 
 class Store(TensorOp, name="ttcore.store"):
-    """A device tensor as a result for the caller. It stays on the device."""
+    """A device tensor as a result for the caller. It stays on the device, and by default keeps its shape.
+
+    A later `Load` of the same type and arrangement takes it as it lies; any other converts it through the host.
+    """
 
     input: Tensor
     dtype: str = from_result()
+    shape: Shape = _OPTIONAL_RESULT
+    arrangement: Arrangement | None = _ARRANGEMENT
 
     def infer(self) -> TensorSpec:
-        return TensorSpec(self.input.shape, self.dtype)
+        result = TensorSpec(self.input.shape if self.shape is None else self.shape, self.dtype)
+        self.require(_holds(self.input.spec, result, self.arrangement), f"cannot read {self.input.spec} as {result}")
+        return result

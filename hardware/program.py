@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_transform
 
+from ttc.hardware.arrangement import Arrangement
 from ttc.hardware.attributes import alternatives, plain, refuse_unknown, typed
 from ttc.hardware.errors import DeviceError
 from ttc.hardware.mesh import ONE_CHIP, Mesh, Sharding
@@ -191,6 +192,7 @@ class Barrier(Declared, name="ttcore.optimization_barrier"):
 class Load(Declared, name="ttcore.load"):
     input: TensorSpec
     owned: bool = False
+    arrangement: Arrangement | None = None
     key = ""
 
 
@@ -205,6 +207,7 @@ Loading = Load | LoadCached
 
 class Store(Declared, name="ttcore.store"):
     input: TensorSpec
+    arrangement: Arrangement | None = None
 
 
 @dataclass(frozen=True)
@@ -257,12 +260,12 @@ class Program:
     output_shardings: tuple[Sharding, ...] = ()
     format_version: int | None = field(default=None, compare=False)  # of the file that it was read from
 
-    @property
+    @functools.cached_property
     def inputs(self) -> list[TensorSpec]:
         """Whole, where `main.arguments` are one chip's parts."""
         return _whole(self.main.arguments, self.input_shardings)
 
-    @property
+    @functools.cached_property
     def outputs(self) -> list[TensorSpec]:
         return _whole(self.main.results, self.output_shardings)
 

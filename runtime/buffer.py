@@ -5,27 +5,60 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ttc.hardware import dtypes
-from ttc.hardware.tensors import Shape, TensorSpec
+from ttc.hardware.arrangement import Arrangement
+from ttc.hardware.targets import TILE
+from ttc.hardware.tensors import TILE_BYTES, Shape, TensorSpec, ceil_div
+from ttc.runtime.counting import note
 from ttc.runtime.devices.device import Device, Handle, on_chips, zeros
 
 
-def upload(device: Device, array: np.ndarray, spec: TensorSpec) -> Handle:
-    """Host values of any element type to a device tensor with as many elements."""
-    carrier, shape = dtypes.carrier(spec.dtype), on_chips(device, spec).shape
+class Form(NamedTuple):
+    """How an array lies on a device; on a mesh, each chip's part."""
+
+    spec: TensorSpec
+    arrangement: Arrangement | None = None
+
+
+def _moved_bytes(device: Device, spec: TensorSpec) -> int:
+    return ceil_div(spec.size * device.mesh.size * TILE_BYTES[spec.dtype], TILE**2)
+
+
+def _each_part(device: Device, change: Callable[[np.ndarray], np.ndarray], array: np.ndarray) -> np.ndarray:
+    """Equal parts stay one."""
+    if device.mesh.size == 1:
+        return change(array)
+    if array.strides[0]:
+        return np.stack([change(array[position, ...]) for position in range(len(array))])
+    part = change(array[0, ...])
+    return np.broadcast_to(part, (len(array), *part.shape))
+
+
+def upload(device: Device, array: np.ndarray, form: Form) -> Handle:
+    """Host values of any element type to a device tensor."""
+    (spec, arrangement), carrier = form, dtypes.carrier(form.spec.dtype)
+    note("bytes_to_device", _moved_bytes(device, spec))
     if not device.has_values:
-        return device.upload(zeros(TensorSpec(shape, carrier.name)), spec)
-    if device.mesh.size > 1 and array.strides[0] == 0:
-        return device.upload(np.broadcast_to(dtypes.cast(array[0, ...], carrier).reshape(spec.shape), shape), spec)
-    return device.upload(dtypes.cast(array, carrier).reshape(shape), spec)
+        return device.upload(zeros(on_chips(device, TensorSpec(spec.shape, carrier.name))), spec)
+
+    def formed(part: np.ndarray) -> np.ndarray:
+        part = dtypes.cast(part, carrier)
+        return arrangement.apply(part, spec.shape) if arrangement else part.reshape(spec.shape)
+
+    return device.upload(_each_part(device, formed, array), spec)
 
 
-def download(device: Device, handle: Handle, spec: TensorSpec) -> np.ndarray:
+def download(device: Device, handle: Handle, form: Form, spec: TensorSpec) -> np.ndarray:
     """A device tensor as host values of `spec`."""
-    return dtypes.cast(device.download(handle), dtypes.numpy_dtype(spec.dtype)).reshape(spec.shape)
+    note("bytes_from_device", _moved_bytes(device, form.spec))
+    array = device.download(handle)
+    if form.arrangement:
+        array = _each_part(device, form.arrangement.undo, array)
+    return dtypes.cast(array, dtypes.numpy_dtype(spec.dtype)).reshape(spec.shape)
 
 
 @dataclass(eq=False)
@@ -41,7 +74,7 @@ class Buffer:
         self.spec = spec
         self.shares_storage = False  # with another buffer or a cached weight: a program must not overwrite it
         self._host: np.ndarray | None = None
-        self._forms: dict[tuple[Device, TensorSpec], Handle] = {}
+        self._forms: dict[tuple[Device, Form], Handle] = {}
         self._prepared: dict[Hashable, _Prepared] = {}
         self._identity = object()
 
@@ -53,7 +86,7 @@ class Buffer:
         return self
 
     @classmethod
-    def from_device(cls, spec: TensorSpec, device: Device, form: TensorSpec, handle: Handle) -> Buffer:
+    def from_device(cls, spec: TensorSpec, device: Device, form: Form, handle: Handle) -> Buffer:
         self = cls(spec)
         self._forms[device, form] = handle
         return self
@@ -73,17 +106,17 @@ class Buffer:
         return self._host
 
     def _read(self) -> np.ndarray:
-        (device, _), handle = next(iter(self._forms.items()))
+        (device, form), handle = next(iter(self._forms.items()))
         with device.lock:
-            return download(device, handle, self.spec)
+            return download(device, handle, form, self.spec)
 
-    def on(self, device: Device, form: TensorSpec) -> Handle:
+    def on(self, device: Device, form: Form) -> Handle:
         """The buffer as a device tensor, which it keeps for later calls."""
         if (device, form) not in self._forms:
             self._forms[device, form] = upload(device, self.numpy(), form)
         return self._forms[device, form]
 
-    def copy_on(self, device: Device, form: TensorSpec, *, donated: bool) -> Handle:
+    def copy_on(self, device: Device, form: Form, *, donated: bool) -> Handle:
         """A device tensor that the caller may overwrite. A donated buffer gives up its own."""
         if donated and not self.shares_storage and (device, form) in self._forms:
             return self._forms.pop((device, form))

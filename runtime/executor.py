@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ttc.hardware import tracing
+from ttc.hardware import dtypes, tracing
 from ttc.hardware.errors import DeviceError, InputError, TtcError
 from ttc.hardware.ops import DeviceOp
 from ttc.hardware.ops.layouts import FromDevice, ToDevice
@@ -18,7 +18,8 @@ from ttc.hardware.targets import target_named
 from ttc.hardware.tensors import TensorSpec
 from ttc.hardware.walker import WALKED, Walker
 from ttc.runtime import host, parts
-from ttc.runtime.buffer import Buffer, Preparation, download, upload
+from ttc.runtime.buffer import Buffer, Form, Preparation, download, upload
+from ttc.runtime.counting import note
 from ttc.runtime.devices.device import Device, Handle, on_chips, zeros
 from ttc.runtime.logs import logger
 
@@ -37,7 +38,10 @@ class _Call(Walker[Any]):
 
     def decide(self, op: Operation, value: Value, held: Any) -> int:
         """The compiler has made it the same on every chip."""
-        return int((self.device.download(held) if value.spec.on_device else _array(held)).flat[0])
+        if value.spec.on_device:
+            read = TensorSpec(value.spec.shape, dtypes.carrier(value.spec.dtype).name)
+            held = download(self.device, held, Form(value.spec), on_chips(self.device, read))
+        return int(_array(held).flat[0])
 
 
 Body = Callable[[_Call, list[Any]], list[Any]]
@@ -75,6 +79,7 @@ class Executable:
         arguments = self.program.main.arguments
         donated = {arguments[index].id for index in donate if passed[id(inputs[index])] == 1}
         call = _Call(self.device, self._bound, donated)
+        note("runs")
         with self.device.lock, np.errstate(all="ignore"):
             self.device.begin(self.program)
             if self._main is None:
@@ -122,19 +127,20 @@ class Executable:
         return lambda call, inputs: parts.run_on_host(op, [_array(value) for value in inputs], call.device.mesh)
 
     def _to_device(self, op: Operation) -> Body:
-        return lambda call, inputs: [upload(call.device, _array(inputs[0]), op.result)]
+        return lambda call, inputs: [upload(call.device, _array(inputs[0]), Form(op.result))]
 
     def _from_device(self, op: Operation) -> Body:
-        return lambda call, inputs: [download(call.device, inputs[0], on_chips(call.device, op.result))]
+        form = Form(op.inputs[0].spec)
+        return lambda call, inputs: [download(call.device, inputs[0], form, on_chips(call.device, op.result))]
 
     def _load(self, op: Load) -> Body:
-        argument_id, owned = op.inputs[0].id, op.owned
+        argument_id, owned, form = op.inputs[0].id, op.owned, Form(op.result, op.arrangement)
 
         def load(call: _Call, inputs: list[Buffer]) -> list[Handle]:
             (buffer,) = inputs
             if owned:
-                return [buffer.copy_on(call.device, op.result, donated=argument_id in call.donated)]
-            handle = buffer.on(call.device, op.result)
+                return [buffer.copy_on(call.device, form, donated=argument_id in call.donated)]
+            handle = buffer.on(call.device, form)
             call.lenders.setdefault(call.device.storage_id(handle), []).append(buffer)
             return [handle]
 
@@ -149,7 +155,7 @@ class Executable:
                 (prepared,) = parts.prepare_on_host(region, [buffer.numpy() for buffer in inputs], device.mesh)
             else:
                 prepared = zeros(on_chips(device, region.results[0].spec))
-            return upload(device, prepared, op.result) if op.result.on_device else prepared
+            return upload(device, prepared, Form(op.result)) if op.result.on_device else prepared
 
         def load(call: _Call, inputs: list[Buffer]) -> list[Handle]:
             prepared = preparation.of(inputs or [anchor], lambda: prepare(call.device, inputs))
@@ -159,8 +165,8 @@ class Executable:
 
         return load
 
-    def _store(self, op: Operation) -> Body:
-        form = op.inputs[0].spec
+    def _store(self, op: Store) -> Body:
+        form = Form(op.input, op.arrangement)
 
         def store(call: _Call, inputs: list[Handle]) -> list[Buffer]:
             buffer = Buffer.from_device(on_chips(call.device, op.result), call.device, form, inputs[0])

@@ -198,12 +198,18 @@ class Body(Walker[str]):
 
     def _upload(self, op: Operation, inputs: list[str], results: list[str]) -> None:
         spec = op.result
+        if isinstance(op, Load) and (how := op.arrangement):
+            inputs = [f"arranged({inputs[0]}, {how.shape}, {how.order}, {how.padding(spec.shape)})"]
         form = [spec.shape, settings.dtype(spec.dtype), settings.layout(spec.layout), OpenDevice()]
         place = [] if spec.memory == STAGED else [settings.memory_config(spec.memory)]
         self._assign(results[0], "upload" if place else "stage", [inputs[0], *map(self._script.source, form + place)])
 
     def _download(self, op: Operation, inputs: list[str], results: list[str]) -> None:
-        self._assign(results[0], "download", [inputs[0], _form(op.result.dtype, op.result.shape)])
+        if isinstance(op, Store) and (how := op.arrangement):
+            read = f"download({inputs[0]}, {_form(op.result.dtype, op.input.shape)})"
+            self._assign(results[0], "restored", [read, *map(literal, (how.ordered, how.order, op.result.shape))])
+        else:
+            self._assign(results[0], "download", [inputs[0], _form(op.result.dtype, op.result.shape)])
 
     def _weight(self, op: Operation, inputs: list[str]) -> str:
         self._locate(op)

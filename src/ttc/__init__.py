@@ -8,11 +8,12 @@ from typing import Any
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
 
 __version__ = "0.2.0"
-__all__ = ["CompiledProgram", "TtcError", "check", "compile", "load"]
+__all__ = ["CompiledProgram", "TtcError", "check", "compile", "counting", "load"]
 
 _HOMES = {
     "check": "ttc.frontends.checking",
     "compile": "ttc.frontends.api",
+    "counting": "ttc.runtime.counting",
     "load": "ttc.runtime.api",
     "CompiledProgram": "ttc.runtime.api",
     "TtcError": "ttc.hardware.errors",

@@ -190,6 +190,20 @@ def download(tensor: Any, dtype: str, shape: Shape) -> Any:
     return parts if len(parts) > 1 else parts[0]
 
 
+def arranged(value: Any, shape: Shape, order: Shape, padding: Sequence[tuple[int, int]]) -> Any:
+    """An input in the order and length in which the program keeps it."""
+    if isinstance(value, Parts):
+        return Parts(arranged(part, shape, order, padding) for part in value)
+    return np.pad(value.reshape(shape).transpose(order), padding)
+
+
+def restored(value: Any, ordered: Shape, order: Shape, shape: Shape) -> Any:
+    """A result that the program keeps `arranged`, in the caller's shape. Without padding, it has `ordered`."""
+    if isinstance(value, Parts):
+        return Parts(restored(part, ordered, order, shape) for part in value)
+    return value[tuple(map(slice, ordered))].transpose(np.argsort(order)).reshape(shape)
+
+
 def own_parts(value: Any, dim: int, ranks: Sequence[int]) -> Parts:
     """Each chip keeps one of the equal parts along `dim`."""
     return Parts(np.split(_part(value, at), max(ranks) + 1, dim)[rank] for at, rank in enumerate(ranks))
