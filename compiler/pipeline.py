@@ -31,6 +31,7 @@ from ttc.passes.partition import legalize_part, on_mesh_of
 from ttc.passes.partition.plans import UNSPLIT, Plan, Unsuitable, mark
 from ttc.passes.prepare import prepare_weights
 from ttc.passes.simplify import canonicalize, narrow_integers, run_in_lockstep
+from ttc.passes.weights import choose_weight_formats
 from ttc.runtime.logs import logger
 
 
@@ -58,6 +59,7 @@ TTNN_PASSES = (
     Pass("ttir-decompose-collectives", decompose_collectives),
     Pass("ttir-decompose", decompose_ops),
     Pass("ttir-bound-masks", remedies.bound_masks),
+    Pass("ttir-choose-weight-formats", choose_weight_formats),
     Pass("ttir-prepare-weights", prepare_weights),
     Pass("ttir-emulate-types", emulate_types),
     Pass("ttir-keep-nan", remedies.keep_nan),

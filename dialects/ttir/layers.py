@@ -12,6 +12,7 @@ from ttc.dialects.kit import Op, Tensor, TensorOp, from_result
 from ttc.dialects.ttir.movement import UpdateSlice
 from ttc.hardware import shapes
 from ttc.hardware.arithmetic import UNARY
+from ttc.hardware.dtypes import TILE_FLOATS
 from ttc.hardware.tensors import Shape, TensorSpec
 from ttc.hardware.values import formulas
 from ttc.hardware.windows import Image
@@ -22,7 +23,7 @@ HIDING = -9e8  # a mask of at most this hides its key: it swallows any ordinary 
 LOWEST_FINITE = -(2.0**100)
 
 
-def _finish(product: Array, bias: Array | None = None, activation: str = "", precision: str = "") -> Array:
+def _finish(product: Array, bias: Array | None = None, activation: str = "", **roundings: str) -> Array:
     total = product if bias is None else product + bias
     return UNARY[activation].formula(total) if activation else total
 
@@ -31,7 +32,8 @@ class Matmul(TensorOp, name="ttir.matmul"):
     """`b` has the batch dimensions of `a`, or none.
 
     `precision` is "high" or "highest" where the program asks for more than the matrix unit gives. It is "exact" for
-    operands that the compiler has cut to fit that unit, which no option may then narrow.
+    operands that the compiler has cut to fit that unit, which no option may then narrow. `weight_format` is the
+    device format of `b`, where that is not its usual one.
     """
 
     a: Tensor
@@ -40,9 +42,11 @@ class Matmul(TensorOp, name="ttir.matmul"):
     transpose_a: bool = False
     transpose_b: bool = False
     precision: str | None = None
+    weight_format: str | None = None
 
     def infer(self) -> TensorSpec:
         self.require(self.precision in (*PRECISIONS, "exact"), f"has no precision '{self.precision}'")
+        self.require(self.weight_format in (None, *TILE_FLOATS), f"has no weight_format '{self.weight_format}'")
         shape = shapes.product(self, self.a.shape, self.b.shape, self.transpose_a, self.transpose_b)
         return TensorSpec(shape, self.dtype)
 

@@ -7,7 +7,7 @@ from ttc.dialects import ttir, ttnn
 from ttc.dialects.kit import Tensor
 from ttc.hardware import dtypes
 from ttc.hardware.targets import TILE
-from ttc.hardware.tensors import DRAM, Shape, TensorSpec, has_padding, is_view
+from ttc.hardware.tensors import Shape, TensorSpec, has_padding, is_view
 from ttc.passes.lower.forms import MAX_ROWS_RANK, Forms, lowers, usual_form
 from ttc.passes.native import compute_config
 
@@ -126,10 +126,7 @@ def matmul(forms: Forms, op: ttir.Matmul) -> Tensor:
         )
     else:
         a = forms.tiled(op.a) if op.transpose_a else forms.rows(op.a)
-        compress = context.precision.weights and op.precision != "exact" and forms.is_weight(op.b)
-        b = forms.get(
-            op.b, TensorSpec(op.b.shape, "bfloat8_b" if compress else dtypes.storage(op.b.dtype), "tile", DRAM)
-        )
+        b = forms.tiled(op.b, op.b.shape, op.weight_format or "")
     bias, activation = (op.bias, op.activation) if isinstance(op, ttir.Linear) else (None, None)
     fields = (
         a,

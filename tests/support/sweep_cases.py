@@ -190,6 +190,7 @@ def _products(chip):
     yield product(tiled(45, 37), tiled(39, 45), result, transpose_a=True, transpose_b=True)
     yield product(tiled(2, 37, 45), tiled(2, 45, 39), tiled(2, 37, 39))
     yield product(a, b._replace(dtype="bfloat8_b"), result)
+    yield product(a, b._replace(dtype="bfloat4_b"), result)
     yield product(a, b, result._replace(dtype="bfloat8_b"))
     yield product(a, b, result._replace(dtype="float32"))
     yield product(a, b, result._replace(dtype="float32"), "linear", bias=tiled(1, 39, dtype="float32"))
