@@ -21,7 +21,14 @@ from ttc.hardware.tensors import Shape
 from ttc.passes import fuse, placement, remedies
 from ttc.passes.cluster import cluster_elementwise
 from ttc.passes.context import PassContext
-from ttc.passes.decompose import decompose_collectives, decompose_ops, emulate_types, hide_keys, place_checks
+from ttc.passes.decompose import (
+    decompose_collectives,
+    decompose_ops,
+    emulate_types,
+    hide_keys,
+    place_checks,
+    share_rows,
+)
 from ttc.passes.kernels import assign_kernel_registers
 from ttc.passes.legalize.entry import is_ttir
 from ttc.passes.legalize.module import adopt_ttir, make_plain
@@ -61,6 +68,7 @@ TTNN_PASSES = (
     Pass("ttir-bound-masks", remedies.bound_masks),
     Pass("ttir-choose-weight-formats", choose_weight_formats),
     Pass("ttir-prepare-weights", prepare_weights),
+    Pass("ttir-share-rows", share_rows, 1),
     Pass("ttir-emulate-types", emulate_types),
     Pass("ttir-keep-nan", remedies.keep_nan),
     Pass("ttir-extend-functions", remedies.extend_functions),

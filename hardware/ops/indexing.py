@@ -30,6 +30,7 @@ from ttc.hardware.values.contents import Contents
 
 EMBEDDING_ROW_TILES, EMBEDDING_CHUNK_TILES = 128, 64  # a longer row is tilized in chunks
 GATHER_ROW_TILES = 60  # a longer row is streamed
+GATHER_ROW_INDICES = GATHER_ROW_TILES * TILE  # with more in a row-major row, the cores share each row
 SCATTER_L1_SHARE = 0.9
 SCATTER_TILED_INTEGERS = 256  # the longest run of 32-bit integers that it takes in tiles
 
@@ -165,7 +166,8 @@ class Gather(AlongDim, name="ttnn.gather"):
             call.to_last(result, dim)
         source, index = call.to_last(source, dim), call.to_last(index, dim)
         if source.layout != "tile":
-            call.buffers(row_bytes(source, chip) * 2 + row_bytes(index, chip) * 2 + BOOKKEEPING_BYTES)
+            self.require(width_of(index) <= GATHER_ROW_INDICES, "would have each core read all of its input")
+            call.buffers(row_bytes(source, chip) + row_bytes(index, chip) * 2 + BOOKKEEPING_BYTES)
             return call.scratch()
         call.fill_padding(index)
         call.fill_padding(source)
@@ -186,11 +188,13 @@ class Gather(AlongDim, name="ttnn.gather"):
     def _on_last(self, machine: Machine, inputs: list[TensorSpec], result: TensorSpec) -> Cost:
         """ttnn first slices the input to the indices' rows, padding included, and fills the padding of both."""
         source, index = inputs
+        if source.layout != "tile":
+            return visit_indices(machine, inputs, result)
         rows = source._replace(shape=(*index.shape[:-2], round_up((1, *index.shape)[-2], TILE), source.shape[-1]))
-        is_cut = source.layout == "tile" and (1, *source.shape)[-2:] != rows.shape[-2:]
+        is_cut = (1, *source.shape)[-2:] != rows.shape[-2:]
         fills = [moves.fill_padding(machine, spec) for spec in (index, rows)]
         cut = moves.cut(machine, [source], rows) if is_cut else FREE
-        is_long = source.layout == "tile" and row_tiles(source) > GATHER_ROW_TILES
+        is_long = row_tiles(source) > GATHER_ROW_TILES
         return in_sequence([*fills, cut, (self._streamed if is_long else visit_indices)(machine, inputs, result)])
 
     def _streamed(self, machine: Machine, inputs: list[TensorSpec], result: TensorSpec) -> Cost:

@@ -315,7 +315,7 @@ def _accumulate(machine: Machine, source: TensorSpec, result: TensorSpec, dim: i
     return kernel.finish(source.size)
 
 
-def _for_bitonic_sort(rows: TensorSpec) -> TensorSpec:
+def for_bitonic_sort(rows: TensorSpec) -> TensorSpec:
     return rows._replace(shape=(*rows.shape[:-1], max(2 * TILE, 1 << (width_of(rows) - 1).bit_length())))
 
 
@@ -341,7 +341,7 @@ class Sort(DeviceOp, name="ttnn.sort"):
         if dim != len(source.shape) - 1:
             self.require(values.memory == source.memory, "ignores memory_config, unless along the last dimension")
         rows = call.to_last(source, dim)
-        padded = _for_bitonic_sort(rows)
+        padded = for_bitonic_sort(rows)
         call.keep_all([padded] * 3 + [rows] * 2, values)
         tiles = row_tiles(padded)
         if tiles > SORT_ONE_CORE_TILES:
@@ -353,13 +353,14 @@ class Sort(DeviceOp, name="ttnn.sort"):
         if self.input_tensor.shape[self.dim] == 1:
             return moves.copy(machine, self.input_tensor, self.result)
         turn, rows = moves.swap(machine, self.input_tensor, self.dim, -1)
-        padded, fill = _for_bitonic_sort(rows), moves.fill_padding(machine, rows)
+        padded, fill = for_bitonic_sort(rows), moves.fill_padding(machine, rows)
         costs = [turn, fill, self.network_cost(machine, padded), turn, turn]  # both results are turned back
         if row_tiles(padded) > row_tiles(rows):
             costs += fill, moves.copy(machine, padded, padded), *[moves.cut(machine, [padded], rows)] * 2
         return in_sequence(costs)
 
-    def network_cost(self, machine: Machine, padded: TensorSpec) -> Cost:
+    @staticmethod
+    def network_cost(machine: Machine, padded: TensorSpec) -> Cost:
         """Pairs of tiles are sorted and then merged, on one core for a short row and on many for a long one."""
         (rows, tiles), constants = tile_grid(padded), machine.constants
         pairs, levels = ceil_div(tiles, 2), math.ceil(math.log2(tiles))

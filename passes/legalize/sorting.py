@@ -14,11 +14,13 @@ from ttc.passes.legalize.bits import ordered_integers
 from ttc.passes.legalize.long_sorts import columnsort, is_long, order_of
 from ttc.passes.legalize.reader import Source, handles
 
+FEW_OF = 256  # up to one key in so many, a later pass finds the first ones without sorting the row
+
 
 def top_positions(x: Tensor, dimension: int, k: int, *, largest: bool) -> Tensor:
     keys = ordered_integers(x) if dtypes.is_float(x.dtype) else x
     keys = build.not_(keys) if largest else keys
-    if is_long(x, dimension):
+    if is_long(x, dimension) and k > x.shape[dimension] // FEW_OF:
         positions = build.broadcast(build.iota(x.shape[dimension], dimension, x.rank), x.shape)
         return build.slice_along(columnsort([keys], [positions], dimension)[0], dimension, 0, k)
     return build.slice_along(ttir.Argsort(keys, dimension), dimension, 0, k)

@@ -8,6 +8,7 @@ from ttc.dialects import ttir, ttnn
 from ttc.dialects.kit import Tensor
 from ttc.hardware import dtypes, shapes
 from ttc.hardware.errors import DeviceError
+from ttc.hardware.ops.indexing import GATHER_ROW_INDICES
 from ttc.hardware.targets import FACE, TILE
 from ttc.hardware.tensors import Shape, ceil_div
 from ttc.passes.lower.forms import Forms, convert, lowers, number_for, padded_size
@@ -134,8 +135,35 @@ def _gather(table: Tensor, dim: int, index: Tensor) -> Tensor:
     return ttnn.Gather(table, dim, repeat_to(index, shapes.resized(table.shape, dim, index.shape[dim])))
 
 
+def _gather_by_rows(forms: Forms, op: ttir.Gather) -> Tensor | None:
+    """A core holds one row. In tiles, it would have 32 long rows stream past it, for each tile of indices."""
+    length, count, device_format = op.input.shape[-1], op.shape[-1], forms.format_of(op.input)
+    if op.dim % op.rank != op.rank - 1 or length <= GATHER_ROW_INDICES:
+        return None
+    rows = op.size // count
+    table = forms.row_major(op.input, (rows, length), device_format)
+    if op.index.shape == op.shape:
+        index = forms.tiled(op.index, (rows, count), "uint32")
+    else:
+        index = repeat_to(forms.tiled(op.index, op.index.shape, "uint32"), op.shape)
+        index = convert(index, index.spec._replace(shape=(rows, count)))
+    parts = []
+    for begin in range(0, count, GATHER_ROW_INDICES):
+        end = min(count, begin + GATHER_ROW_INDICES)
+        part = index if end - begin == count else ttnn.Slice(index, (0, begin), (rows, end), (1, 1))
+        if not _is_accepted(forms, call := ttnn.Gather(table, 1, ttnn.ToLayout(part, "row_major"))):
+            return None
+        parts.append(ttnn.ToLayout(call, "tile"))
+    while len(parts) > 1:
+        batches = (parts[first : first + TILE] for first in range(0, len(parts), TILE))
+        parts = [_joined(forms, tuple(batch), 1) if len(batch) > 1 else batch[0] for batch in batches]
+    return parts[0]
+
+
 @lowers(ttir.Gather)
 def gather(forms: Forms, op: ttir.Gather) -> Tensor:
+    if found := _gather_by_rows(forms, op):
+        return found
     lifted = int(op.rank == 1)
     table = forms.tiled(op.input, (1,) * lifted + op.input.shape, forms.format_of(op.input))
     return _gather(table, op.dim + lifted, forms.tiled(op.index, (1,) * lifted + op.index.shape, "uint32"))

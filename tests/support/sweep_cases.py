@@ -138,6 +138,8 @@ def _movement(dtype):
     )
     for dim, shape in (2, (2, 5, 9)), (1, (2, 3, 37)):
         yield op("gather", t(*shape), input=x, dim=dim, index=tiled(*shape, dtype="uint32"))
+    long, few = flat._replace(shape=(3, 2001)), flat._replace(shape=(3, 37))
+    yield op("gather", few, input=long, dim=1, index=few._replace(dtype="uint32"))
     for name in "scatter", "scatter_add":
         yield op(name, flat, input=flat, dim=2, index=index, src=flat._replace(shape=index.shape))
 
@@ -157,6 +159,9 @@ def _along_dimensions(dtype):
             yield Case(op("moreh_logsoftmax", x, input_tensor=x, dim=dim, **config))
     searched = x._replace(layout="row_major") if dtype == "int32" else x
     yield Case(op("argmax", rows(2, 5, 1, dtype="uint32"), input_tensor=searched, dim=2, keepdim=True), True)
+    if dtype == "float32":  # long enough for many cores
+        long = tiled(3, 4001, dtype=dtype)
+        yield Case(op("sort", [long, long._replace(dtype="uint32")], input_tensor=long, dim=1, descending=False))
     if dtype == "bfloat16":
         yield Case(op("layer_norm", x, input_tensor=x, epsilon=1e-5, weight=row, bias=row, **config))
         yield Case(op("rms_norm", x, input_tensor=x, epsilon=1e-5, weight=row, **config))
