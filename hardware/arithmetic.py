@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ttc.hardware.dtypes import INTEGERS, TILE_FLOATS
-from ttc.hardware.values import formulas
+from ttc.hardware.values import formulas, quirks
 from ttc.hardware.values.formulas import Formula
 
 SIGNED = (*TILE_FLOATS, "int32")
@@ -124,3 +124,5 @@ TERNARY = {
     "clamp": Function(np.clip, 6, SIGNED, is_exact=True),
 }
 FUNCTIONS = UNARY | BINARY | TERNARY
+# What a call can apply to its result. The rough gelu is a product, a look-up in a table of lines, and a sum.
+ACTIVATIONS = UNARY | {"gelu_rough": Function(quirks.rough_gelu, 6)}

@@ -28,8 +28,11 @@ def stored(values: np.ndarray, device_format: str) -> np.ndarray:
     return values
 
 
-def computed(values: np.ndarray, device_format: str) -> np.ndarray:
-    """A result of arithmetic as the chip writes it: denormals flushed, then rounded. May overwrite `values`."""
+def computed(values: np.ndarray, device_format: str, *, is_cast: bool = False) -> np.ndarray:
+    """A result of arithmetic as the chip writes it: denormals flushed, then rounded. May overwrite `values`.
+
+    Except in a cast, the packer rounds each value of a bfloat8_b on its own, and then again to the shared exponent.
+    """
     if device_format not in MANTISSA_BITS:
         return values
     if not values.flags.c_contiguous:
@@ -39,6 +42,8 @@ def computed(values: np.ndarray, device_format: str) -> np.ndarray:
             _flush(piece)
         if device_format == "bfloat16":
             _round_to_bfloat16(piece)
+        elif device_format == "bfloat8_b" and not is_cast:
+            _round_away(piece, MANTISSA_BITS[device_format])
     if device_format in BLOCK_FLOAT_MAGNITUDE_BITS:
         return _to_block_float(values, device_format, ties_to_even=False)  # the packer rounds ties away from zero
     return values
@@ -91,6 +96,12 @@ def _round_to_bfloat16(values: np.ndarray) -> None:
     increment += 0x7FFF
     bits += increment
     bits &= 0xFFFF0000
+
+
+def _round_away(values: np.ndarray, mantissa_bits: int) -> None:
+    """To nearest, ties away from zero, in place."""
+    raised = values.view(np.uint32) + np.uint32(1 << (FLOAT32_MANTISSA_BITS - mantissa_bits - 1))
+    np.copyto(values, truncated(raised.view(np.float32), mantissa_bits), where=~np.isnan(values))
 
 
 def _to_block_float(values: np.ndarray, device_format: str, *, ties_to_even: bool) -> np.ndarray:

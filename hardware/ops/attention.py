@@ -16,10 +16,12 @@ from ttc.hardware.ops.definition import DeviceOp, like
 from ttc.hardware.ops.settings import ComputeConfig, Grid
 from ttc.hardware.targets import DST_TILES, TILE, Chip
 from ttc.hardware.tensors import DRAM, TILE_BYTES, TensorSpec, ceil_div, has_padding, round_up
+from ttc.hardware.values import quirks
 from ttc.hardware.values.arrays import blocks, expand, once_each
 from ttc.hardware.values.contents import Contents, scalar
 
 CHUNKS = (256, 128, 64, 32)  # the sizes worth trying
+LONGEST_CHUNK = 512
 MAX_CORES_PER_HEAD = 16  # in decoding, so many cores at most divide the keys of one head of one user
 CONSTANT_TILES = 8  # the scale, ones and the patterns of a causal mask
 SCORE_PASSES = 3  # maximum, subtraction and sum, over each tile of scores
@@ -52,16 +54,26 @@ class Attending(DeviceOp):
         """Hides any score, and stays finite when it is divided by the scale."""
         return -(2.0**120) * min(scale, 1)
 
+    @property
+    def _is_rough(self) -> bool:
+        """Whether it takes the rough exponential."""
+        return bool(self.compute_settings.math_approx_mode)
+
     def _config(self, chip: Chip) -> AttentionConfig:
         return self.program_config or AttentionConfig(compute_with_storage_grid_size=chip.grid)
 
-    def _with_chunks(self, chip: Chip, query_chunks: Iterable[int]) -> Iterable[Sequence[Sequence[Self]]]:
+    def _with_chunks(
+        self, chip: Chip, query_chunks: Iterable[int], key_chunks: Iterable[int] = ()
+    ) -> Iterable[Sequence[Sequence[Self]]]:
         configs = (
             AttentionConfig(
-                compute_with_storage_grid_size=chip.grid, q_chunk_size=queries, k_chunk_size=keys, exp_approx_mode=False
+                compute_with_storage_grid_size=chip.grid,
+                q_chunk_size=queries,
+                k_chunk_size=keys,
+                exp_approx_mode=self._is_rough,
             )
             for queries in query_chunks
-            for keys in _chunks(self.input_tensor_k)
+            for keys in key_chunks or _chunks(self.input_tensor_k)
         )
         return [[[self.but(program_config=config)] for config in configs]]
 
@@ -112,7 +124,8 @@ class Attending(DeviceOp):
             by_head -= by_head.max(-1, keepdims=True)
             by_head *= np.float32(self.scale)
             # The weights pass through a bfloat16 circular buffer.
-            weights = formats.computed(np.exp(by_head, out=by_head), "bfloat16").reshape(scores.shape)
+            weights = quirks.rough_exp(by_head) if self._is_rough else np.exp(by_head, out=by_head)
+            weights = formats.computed(weights, "bfloat16").reshape(scores.shape)
             output[block] = unit.multiply(unit.left(weights, "bfloat16"), value[block]) / weights.sum(-1, keepdims=True)
         return output.reshape(batch, kv_heads * group, queries, -1)
 
@@ -132,7 +145,9 @@ class Attention(Attending, name="ttnn.transformer.scaled_dot_product_attention")
         return like(self.input_tensor_q, (batch, 1, positions, heads * size) if self.output_concat_heads else None)
 
     def candidates(self, chip: Chip) -> Iterable[Sequence[Sequence[Self]]]:
-        return self._with_chunks(chip, _chunks(self.input_tensor_q))
+        if self.is_causal:
+            return self._with_chunks(chip, _chunks(self.input_tensor_q))
+        return self._with_chunks(chip, _even_chunks(self.input_tensor_q), _even_chunks(self.input_tensor_k))
 
     def rule(self, chip: Chip) -> Scratch:
         queries, keys, size, sum_tile = self._check(chip)
@@ -270,6 +285,13 @@ def _start(kernel: Kernel) -> None:
 
 def _chunks(heads: TensorSpec) -> list[int]:
     return [chunk for chunk in CHUNKS if chunk <= round_up(heads.shape[2], TILE)]
+
+
+def _even_chunks(heads: TensorSpec) -> list[int]:
+    """Also those that cut the positions into a few equal parts, such as 224 for 197."""
+    tiles = ceil_div(heads.shape[2], TILE)
+    fewest = ceil_div(tiles * TILE, LONGEST_CHUNK)
+    return sorted({*_chunks(heads), *(ceil_div(tiles, parts) * TILE for parts in (fewest, fewest + 1))}, reverse=True)
 
 
 def _chunk_tiles(size: int, positions: int) -> int:

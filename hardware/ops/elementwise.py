@@ -188,7 +188,8 @@ class Typecast(Unary, name="ttnn.typecast"):
             return x
         if (self.input_tensor.dtype, self.dtype) == ("bfloat16", "float32"):
             return x.packed()
-        return Contents.computed(compact(x.numbers).astype(dtypes.carrier(self.dtype), order="C"), self.result)
+        fresh = compact(x.numbers).astype(dtypes.carrier(self.dtype), order="C")
+        return Contents(expand(formats.computed(fresh, self.dtype, is_cast=True), self.result.shape), is_flushed=True)
 
 
 class Bitcast(Typecast, name="ttnn.bitcast"):

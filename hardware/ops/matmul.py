@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ttc.hardware import shapes
-from ttc.hardware.arithmetic import UNARY
+from ttc.hardware import formats, shapes
+from ttc.hardware.arithmetic import ACTIVATIONS
 from ttc.hardware.costs.constants import PACK_BYTES_PER_CYCLE
 from ttc.hardware.costs.cost import Cost, in_sequence
 from ttc.hardware.costs.kernel import AT_ONCE, Kernel, Machine, in_shards, size_in_bytes, stream
@@ -49,7 +49,7 @@ def finish(product: np.ndarray, bias: Contents | None, activation: str | None, r
     if bias is not None:
         product += bias.numbers.reshape(-1)
     if activation:
-        product = blockwise(UNARY[activation].formula, [product])
+        product = blockwise(ACTIVATIONS[activation].formula, [product])
     return Contents.computed(product.reshape(result.shape), result)
 
 
@@ -114,6 +114,9 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
         left = unit.left(a.numbers, self.input_tensor_a.dtype)
         right = b.derived(unit, lambda numbers: unit.right(numbers, self.input_tensor_b.dtype))
         product = unit.multiply(left.mT if self.transpose_a else left, right.mT if self.transpose_b else right)
+        is_one_step = self.program_config and self.program_config.in0_block_w == self.product.k
+        if bias is not None and is_one_step and not self._is_wide:  # the sums wait for the bias in the result's format
+            product = formats.computed(product, self.dtype)
         return finish(product, bias, self.activation, self.result)
 
     def rule(self, chip: Chip) -> Scratch:

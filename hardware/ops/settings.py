@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated
 
-from ttc.hardware.arithmetic import FUNCTIONS
+from ttc.hardware.arithmetic import ACTIVATIONS, FUNCTIONS
 from ttc.hardware.attributes import Choice, Config, Packed
 from ttc.hardware.costs.constants import FIDELITY_PASSES
 from ttc.hardware.costs.kernel import Machine
@@ -13,7 +13,7 @@ from ttc.hardware.tensors import TILE_BYTES, Memory
 from ttc.hardware.values.matrix_unit import MatrixUnit
 
 _ALL_FACES = 4.0  # ttnn's VecMode::RC
-_EXACT = 0.0  # not the fast, rough mode
+_EXACT, _ROUGH = 0.0, 1.0
 _APPROXIMATE_EXP_INSTRUCTIONS = 4
 
 
@@ -30,6 +30,7 @@ activation = Choice(
         "silu": unary_op("SILU"),
         "sigmoid": unary_op("SIGMOID", _ALL_FACES, _EXACT),
         "gelu": unary_op("GELU", _EXACT),
+        "gelu_rough": unary_op("GELU", _ROUGH),
         "gelu_tanh": unary_op("GELU_TANH"),
     },
 )
@@ -60,7 +61,7 @@ def memory_config(memory: Memory) -> Expression:
 
 
 def activation_cycles(machine: Machine, names: Iterable[str | None]) -> float:
-    return machine.vector_cycles(sum(FUNCTIONS[name].instructions for name in names if name))
+    return machine.vector_cycles(sum(ACTIVATIONS[name].instructions for name in names if name))
 
 
 class ComputeConfig(Config, path="WormholeComputeKernelConfig"):  # Blackhole takes the same class

@@ -8,6 +8,7 @@ import functools
 
 import numpy as np
 
+from ttc.hardware import formats
 from ttc.hardware.values import formulas
 from ttc.hardware.values.formulas import Formula
 
@@ -16,6 +17,11 @@ LARGEST_SIGNED_EXPONENT = 32767  # the parity of an exponent is found in 16 bits
 LARGEST_EXPONENT = 2.0**100
 LARGEST_QUOTIENT = 2.0**23
 _INFINITY, _NAN = 2.0**128, 1.5 * 2.0**128  # their bits, read as those of any other number
+# The rough gelu is x / 2 plus a line in |x|, from a table of float16.
+_GELU_KNOTS = np.array([0.5, 1, 1.5, 2, 3], np.float32)
+_GELU_SLOPES = np.array([0.1928, 0.4939, 0.6188, 0.6099, 0.5402, 0.5], np.float16)
+_GELU_OFFSETS = np.array([-0.00010443, -0.1604, -0.2795, -0.2635, -0.1194, 0], np.float16)
+_EXP_BIAS = 32500.818359375  # 127 * 256, less what evens out the error
 
 
 def has_nan(x: np.ndarray) -> bool:
@@ -65,6 +71,20 @@ def _sign(x: np.ndarray) -> np.ndarray:
 
 def _gelu(x: np.ndarray) -> np.ndarray:
     return formulas.gelu(np.maximum(x, np.finfo(np.float32).min))
+
+
+def rough_gelu(x: np.ndarray) -> np.ndarray:
+    """Up to 0.025 off. Its result is cut, not rounded, to the accumulator's 16 bits."""
+    size = np.abs(x)
+    piece = sum((size >= knot).view(np.uint8) for knot in _GELU_KNOTS)
+    line = size * _GELU_SLOPES.astype(np.float32)[piece] + _GELU_OFFSETS.astype(np.float32)[piece]
+    return formats.truncated(x / 2 + line, formats.MANTISSA_BITS["bfloat16"])
+
+
+def rough_exp(x: np.ndarray) -> np.ndarray:
+    """Schraudolph's method, for x up to 0: a line in x gives a float's exponent and 8 more bits. Up to 3% off."""
+    scaled = np.maximum(x * np.float32(256 / np.log(2)) + np.float32(_EXP_BIAS), 0)
+    return np.where(np.isnan(x), x, (np.rint(scaled).astype(np.uint32) << 15).view(np.float32))
 
 
 def _erfc(x: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from ttc.hardware import dtypes
+from ttc.hardware.formats import BLOCK_FLOAT_GROUP
 from ttc.hardware.ops import DeviceOp, heads, matmul, normalization, sliding
 from ttc.hardware.ops.collectives import Collective
 from ttc.hardware.ops.elementwise import CALL_OF, Elementwise
@@ -53,11 +54,19 @@ def distances(got: np.ndarray, wanted: np.ndarray, device_format: str) -> np.nda
     with np.errstate(invalid="ignore"):
         got, wanted = got.astype(np.float64), wanted.astype(np.float64)
         sizes = np.abs(wanted[np.isfinite(wanted) & (wanted != 0)])
-        apart = np.abs(got - wanted) / (np.abs(wanted) + (max(np.median(sizes), _TINY) if sizes.size else 1))
+        own = _in_blocks(np.abs(wanted)) if device_format in dtypes.BLOCK_FLOATS else np.abs(wanted)
+        apart = np.abs(got - wanted) / (own + (max(np.median(sizes), _TINY) if sizes.size else 1))
     is_alike = (got == wanted) | (np.isnan(got) & np.isnan(wanted))
     if device_format == "bfloat16":  # the simulator's infinity may stand for a NaN of either sign
         is_alike |= (wanted == math.inf) & ~np.isfinite(got)
     return np.where(is_alike, 0, np.where(np.isnan(apart), math.inf, apart))
+
+
+def _in_blocks(sizes: np.ndarray) -> np.ndarray:
+    """A block float is rounded to the exponent of its largest neighbour, however small it is itself."""
+    width = sizes.shape[-1]
+    largest = np.fmax.reduceat(sizes, range(0, width, BLOCK_FLOAT_GROUP), -1)
+    return np.fmax(sizes, largest.repeat(BLOCK_FLOAT_GROUP, -1)[..., :width] / 4)
 
 
 def _is_rough(op: DeviceOp, device_format: str) -> bool:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from support.rough_cases import rough_layers
 from support.ttnn_ops import EVERY_CALL, PRECISE, kernel_op, op, rows, tiled
 from ttc.hardware import dtypes, formats
 from ttc.hardware.arithmetic import BINARY, UNARY
@@ -276,6 +277,7 @@ def sweep_cases(chip):
     for x in (tiled(2, 5, 37, dtype=dtype) for dtype in FLOATS):
         moves.append(op("fill_implicit_tile_padding", x, input_tensor=x, fill_value=-np.inf))
     layers = [*_products(chip), *_attention(), *(call for dtype in FLOATS for call in _windows(dtype))]
+    layers += rough_layers()
     cases = [
         *(Case(each) for call in layers for each in _configured(call, chip)),
         *(case for dtype in FORMATS for case in _along_dimensions(dtype)),
