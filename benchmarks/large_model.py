@@ -27,7 +27,8 @@ def main() -> int:
     print(*report["sharded"], sep="\n")
     print(f"{collectives}; {report['peak_dram_bytes'] / GIB:.1f} GiB a chip")
     print(f"{seconds:.0f} s ({usage.ru_utime:.0f} s of CPU), {usage.ru_maxrss * 1024 / GIB:.2f} GiB on the host")
-    is_tensor_parallel = collectives.get("ttnn.all_reduce") == 2 * LLAMA_70B.layers
+    sums = sum(collectives.get(name, 0) for name in ("ttnn.all_reduce", "ttnn.reduce_scatter"))
+    is_tensor_parallel = sums == 2 * LLAMA_70B.layers
     return int(not is_tensor_parallel or seconds > 120 or usage.ru_maxrss * 1024 > 2e9)
 
 

@@ -87,6 +87,10 @@ class Target:
     def chips(self) -> int:
         return self.mesh[0] * self.mesh[1]
 
+    def has_ring(self, shape: tuple[int, int]) -> bool:
+        """One row or column of all the chips winds through the system, so its ends are neighbours."""
+        return max(shape) == self.chips > 2
+
 
 TARGETS = {
     target.name: target

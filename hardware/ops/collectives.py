@@ -1,6 +1,7 @@
 """Calls across chips, on whole tiles of rank 4. ttnn has slower routes for other forms, which ttc builds itself.
 
 A group is a column (`cluster_axis` 0) or a row (1) of the mesh, and a call takes as long as its busiest link.
+Its chips form a line, or a ring, in which half of the bytes go each way round.
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 from ttc.hardware import shapes
 from ttc.hardware.attributes import Choice, Packed
 from ttc.hardware.costs import moves
+from ttc.hardware.costs.constants import RING_START_NS, RING_SUM_EFFICIENCY
 from ttc.hardware.costs.cost import Cost, in_sequence
 from ttc.hardware.costs.kernel import Machine, stream
 from ttc.hardware.dtypes import NATIVE_FLOATS, PLAIN_FORMATS
@@ -30,7 +32,8 @@ PACKET_BYTES = 12 * WORD_TILE  # a few packets on their way to a link
 SUMMING_BYTES = 48 * WORD_TILE  # a batch of tiles each: own, received, summed and leaving
 SENDING_TEMPORARY = TensorSpec((TILE, TILE * 32), "float32", "tile", DRAM)  # 128 KiB, whatever is sent
 
-Topology = Annotated[str, Choice.of_enum("a topology", "Topology", "Linear")]
+Topology = Annotated[str, Choice.of_enum("a topology", "Topology", "Linear", "Ring")]
+Line = Annotated[str, Choice.of_enum("a topology of this call", "Topology", "Linear")]
 Coordinate = Annotated[tuple[int, int], Packed("MeshCoordinate")]
 OnChips = Sequence[Contents]
 
@@ -63,6 +66,7 @@ class _Transfer(NamedTuple):
     busiest_link_bytes: int = 0  # in one direction
     link_bytes: int = 0  # on all links
     adds: bool = False  # each chip adds its own part to what it passes on
+    is_ring: bool = False
 
     def cost(self, machine: Machine) -> Cost:
         chip, constants, local = machine.chip, machine.constants, stream(machine, [self.read], [self.written]).finish()
@@ -70,10 +74,13 @@ class _Transfer(NamedTuple):
             return local
         is_blackhole = chip.arch == BLACKHOLE.arch
         in_pair = constants.blackhole_pair_efficiency if is_blackhole else constants.wormhole_pair_efficiency
-        rate = chip.usable_links * chip.link_gb_per_s * (in_pair if self.hops == 1 else constants.link_efficiency)
-        on_link_ns = self.busiest_link_bytes / rate
+        efficiency = in_pair if self.hops == 1 else constants.link_efficiency
+        if self.is_ring:
+            efficiency = 2 * (RING_SUM_EFFICIENCY if self.adds else efficiency)
+        on_link_ns = self.busiest_link_bytes / (chip.usable_links * chip.link_gb_per_s * efficiency)
         hop_ns = constants.link_hop_ns + self.adds * constants.link_sum_ns
         latency_ns = constants.link_start_cycles / chip.clock_ghz + self.hops * hop_ns
+        latency_ns += RING_START_NS * (self.is_ring and not self.adds)
         bound = "link" if max(on_link_ns, latency_ns) > local.kernel_ns else local.bound
         ns = max(local.kernel_ns, on_link_ns) + latency_ns
         return local._replace(kernel_ns=ns, bound=bound, cores=chip.usable_links)
@@ -105,11 +112,15 @@ class Collective(DeviceOp):
         self.require(in_dram or not self.semaphores, "needs DRAM, as its semaphores outlive it in L1")
         return source
 
+    @property
+    def _is_ring(self) -> bool:
+        return getattr(self, "topology", None) == "Ring"
+
     def _transfers(self) -> list[_Transfer]:
         raise NotImplementedError
 
     def cost(self, machine: Machine) -> Cost:
-        return in_sequence(transfer.cost(machine) for transfer in self._transfers())
+        return in_sequence(each._replace(is_ring=self._is_ring).cost(machine) for each in self._transfers())
 
     def link_bytes(self, mesh: Mesh) -> int:
         return sum(transfer.link_bytes for transfer in self._transfers())
@@ -156,6 +167,7 @@ class InGroups(Collective):
     def require_mesh(self, mesh: Mesh) -> None:
         fits = len(mesh.groups(self.cluster_axis)[0]) == self.group_size
         self.require(fits, f"joins {self.group_size} chips, but the mesh is {mesh}")
+        self.require(not self._is_ring or self.group_size == mesh.size > 2, f"has no ring in a {mesh} mesh")
 
     def across(self, mesh: Mesh, inputs: Sequence[OnChips]) -> OnChips:
         results: dict[int, Contents] = {}
@@ -172,8 +184,9 @@ class InGroups(Collective):
 
 
 class AllReduce(InGroups, name="ttnn.all_reduce"):
-    """The sum."""
+    """The sum. Round a ring, ttnn would keep the parts of a small one in L1, which no plan counts."""
 
+    topology: Line = "Linear"
     semaphores, profiled_as = 4, ("AllReduceAsync", "allreduce")
 
     def rule(self, chip: Chip) -> Scratch:
@@ -215,7 +228,13 @@ class AllReduce(InGroups, name="ttnn.all_reduce"):
 
 class AllGather(InGroups, name="ttnn.all_gather"):
     dim: int
+    topology: Topology = "Linear"
     positional, profiled_as = ("input_tensor", "dim"), ("AllGather", "allgatherasync")
+
+    def ttnn_arguments(self) -> dict[str, Expression]:
+        given = super().ttnn_arguments()
+        del given["topology"]  # ttnn takes a ring wherever the open mesh has one
+        return given
 
     def infer(self) -> TensorSpec:
         return like(self.input_tensor, self._joined(self.input_tensor.shape, self.dim))
@@ -258,6 +277,7 @@ class ReduceScatter(MeshPartition, name="ttnn.reduce_scatter"):
     """The n-th chip gets the n-th part of the sum."""
 
     use_l1_small_for_semaphores: bool = True
+    topology: Topology = "Linear"
     profiled_as = "ReduceScatter", "reducescatter(minimal)?async"
 
     def rule(self, chip: Chip) -> Scratch:
@@ -309,7 +329,7 @@ class PointToPoint(Collective, name="ttnn.point_to_point"):
     input_tensor: TensorSpec
     sender_coord: Coordinate
     receiver_coord: Coordinate
-    topology: Topology = "Linear"
+    topology: Line = "Linear"
     has_effects = writes_in_place = True
     positional, implied, semaphores = ("input_tensor", "sender_coord", "receiver_coord"), (), 1
 

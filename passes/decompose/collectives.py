@@ -16,6 +16,7 @@ from ttc.passes.decompose.parts import is_split
 
 _WORD_BITS = 32
 _LARGE_SUM = 1 << 16  # elements; below it, two more calls take longer than the bytes that they save
+_LONG_ROW = 1024  # elements on a chip; likewise
 
 
 def _in_tiles(shape: Shape) -> int:
@@ -59,6 +60,24 @@ def drop_idle(op: ttir.Collective) -> Tensor | None:
     if op.size == 0 or (isinstance(op, ttir.CollectivePermute) and not op.source_target_pairs):
         return build.full(0, op.shape, op.dtype)
     return op.input if isinstance(op, ttir.InGroups) and op.group_size == 1 else None
+
+
+def search_before_gathering(op: ttir.Argmax) -> Tensor | None:
+    """Each chip searches its own part of a long row, such as a vocabulary, and only the winners cross the links."""
+    gather = op.input.input if isinstance(op.input, ttir.Reshape) else op.input
+    if not isinstance(gather, ttir.AllGather) or op.dim_arg != (op.input.rank - 1,) or not op.size:
+        return None
+    chips, width = gather.group_size, gather.input.shape[-1]
+    if width < _LONG_ROW or not gather.shape[-1] == op.input.shape[-1] == chips * width:
+        return None
+    rows = build.reshape(gather.input, (op.size, width))
+    maxima, positions = (
+        ttir.AllGather(build.reshape(kind(rows, (1,)), (1, op.size)), chips, gather.cluster_axis, 0)
+        for kind in (ttir.Max, ttir.Argmax)
+    )
+    chip = ttir.Argmax(maxima, (0,))
+    within = ttir.Max(build.where(build.equal(build.iota(chips, 0, 2), chip), positions, 0), (0,))
+    return build.reshape(build.add(build.multiply(chip, width), within), op.shape)
 
 
 def fold_rows(op: ttir.Collective) -> Tensor | None:
@@ -172,5 +191,6 @@ def decompose_collectives(function: Function, context: PassContext) -> None:
         by_axis = functools.partial(one_axis_at_a_time, context.mesh)
         precise = functools.partial(sum_precise_products, context)
         for_tiles = pad_large_sum, gather_ragged, split_ragged, exchange_ragged
-        rewrite(function.block, (fold_rows,))  # apart, or it would undo the stacks that the others build
+        # Apart, or folding would undo the stacks that the others build.
+        rewrite(function.block, (fold_rows, search_before_gathering))
         rewrite(function.block, (drop_idle, precise, by_axis, sum_other_types, move_as_words, *for_tiles))

@@ -157,7 +157,13 @@ def _origin(x: Tensor) -> Tensor:
 
 
 def usual_form(spec: TensorSpec) -> TensorSpec:
-    """How results are left on the device, and values are carried through control flow."""
+    """How results are left on the device, and values are carried through control flow.
+
+    One token of each of several users lies in rows of one matrix, since tiles would pad each user's row to 32.
+    """
+    match spec.shape:
+        case (users, 1, width) if width >= TILE:
+            spec = spec._replace(shape=(1, users, width))
     return TensorSpec(spec.shape, dtypes.storage(spec.dtype), "tile", DRAM)
 
 

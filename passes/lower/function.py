@@ -101,7 +101,7 @@ def _result(forms: Forms, value: Tensor) -> Tensor:
     made_on_host = stand_in and not stand_in.spec.on_device
     if made_on_host or value.size == 0 or (value.dtype in dtypes.HOST_ONLY and not isinstance(value, ttir.Retype)):
         return forms.on_host(value)
-    return ttcore.Store(forms.get(value, usual_form(value.spec)), value.dtype)
+    return ttcore.Store(forms.get(value, usual_form(value.spec)), value.dtype, value.shape)
 
 
 def _update_in_place(block: Block) -> None:

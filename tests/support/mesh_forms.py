@@ -20,6 +20,10 @@ def group(draw, mesh):
     return {"cluster_axis": axis, "group_size": mesh.shape[axis]}
 
 
+def linked(draw, mesh):
+    return {"topology": draw.choice(["Linear", "Ring"]) if max(mesh.shape) == mesh.size >= 8 else "Linear"}
+
+
 def grown(draw, part, dim, chips):
     return part._replace(shape=resized(part.shape, dim, part.shape[dim] * chips), memory=draw.choice([DRAM, L1]))
 
@@ -37,7 +41,10 @@ def all_gather(draw, mesh):
 def splitting(name, **fixed):
     def form(draw, mesh):
         part, chips, dim = tensor(draw), group(draw, mesh), draw.randrange(4)
-        return op(name, part, input_tensor=grown(draw, part, dim, chips["group_size"]), dim=dim, **chips, **fixed)
+        links = linked(draw, mesh) if name == "reduce_scatter" else {}
+        return op(
+            name, part, input_tensor=grown(draw, part, dim, chips["group_size"]), dim=dim, **chips, **fixed, **links
+        )
 
     return form
 
@@ -46,7 +53,7 @@ def all_to_all(draw, mesh):
     part, chips, (joined, split) = tensor(draw), group(draw, mesh), draw.sample(range(4), 2)
     result, x = (grown(draw, part, dim, chips["group_size"]) for dim in (joined, split))
     name = "experimental.all_to_all_async_generic"
-    return op(name, result, input_tensor=x, in_dim=joined, out_dim=split, topology="Linear", **chips)
+    return op(name, result, input_tensor=x, in_dim=joined, out_dim=split, **linked(draw, mesh), **chips)
 
 
 def point_to_point(draw, mesh):

@@ -206,13 +206,16 @@ def _argmax(call: _Call, kind: Any) -> Price:
 
 
 def _collective(call: _Call, kind: Any) -> Price | None:
-    """On a line of chips. A profile may list temporaries as results, so the result is worked out."""
+    """A profile may list temporaries as results, so the result is worked out."""
     chips, source = call.setting("ring_size", 0), call.inputs[0]
-    if chips < 2 or "ring" in call.setting("topology", "") or len(source.shape) != collectives.RANK:
+    topology = "Ring" if "ring" in call.setting("topology", "") else "Linear"
+    if chips < 2 or len(source.shape) != collectives.RANK or (kind, topology) == (collectives.AllReduce, "Ring"):
         return None
     dim, size = _dim(call, -1), source.shape[_dim(call, -1)]
     size = {collectives.AllGather: size * chips, collectives.ReduceScatter: ceil_div(size, chips)}.get(kind, size)
-    return call.op(kind, source._replace(shape=resized(source.shape, dim, size)), group_size=chips).cost
+    return call.op(
+        kind, source._replace(shape=resized(source.shape, dim, size)), group_size=chips, topology=topology
+    ).cost
 
 
 def _attention(call: _Call, kind: Any) -> Price | None:

@@ -30,6 +30,23 @@ def test_blackhole_agrees_with_a_profile_that_no_constant_was_fitted_to(collecti
 
 
 @pytest.mark.parametrize(
+    ("name", "kibibytes", "measured_us"),
+    [
+        ("all_gather", 512, 45.8),
+        ("all_gather", 8192, 377),
+        ("reduce_scatter", 1024, 78.4),
+        ("reduce_scatter", 8192, 441),
+    ],
+)
+def test_a_ring_of_eight_wormhole_chips_agrees_with_the_published_sweep(name, kibibytes, measured_us):
+    """Up to 512 KiB the sweep's reduce_scatter is another program, which `use_l1_small_for_semaphores` rules out."""
+    whole, part = tiled(1, 1, 32, 16 * kibibytes), tiled(1, 1, 32, 2 * kibibytes)
+    result, source = (whole, part) if name == "all_gather" else (part, whole)
+    collective = op(name, result, input_tensor=source, dim=3, cluster_axis=1, group_size=8, topology="Ring")
+    assert estimate(collective, WORMHOLE).kernel_ns / 1e3 == pytest.approx(measured_us, rel=0.12)
+
+
+@pytest.mark.parametrize(
     ("collective", "copies"),
     [
         (op("all_gather", tiled(1, 4, 256, 512), input_tensor=X, dim=1, **FOUR), 2 * 12),

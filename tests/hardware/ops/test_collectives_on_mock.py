@@ -26,9 +26,9 @@ def is_accepted(call, chip):
 
 
 @pytest.mark.parametrize("name", MESH_FORMS)
-@pytest.mark.parametrize("target", ["n300", "qb2", "t3k"])
-def test_what_the_rules_accept_runs_within_its_scratch(target, name):
-    chip, mesh = TARGETS[target].chip, Mesh.of(*TARGETS[target].mesh)
+@pytest.mark.parametrize(("target", "shape"), [("n300", (1, 2)), ("qb2", (2, 2)), ("t3k", (2, 4)), ("t3k", (1, 8))])
+def test_what_the_rules_accept_runs_within_its_scratch(target, shape, name):
+    chip, mesh = TARGETS[target].chip, Mesh.of(*shape)
     device = open_device(TARGETS[target], "mock", mesh)
     drawn = random_collectives(name, 40 * SWEEP, chip, mesh, f"{target} {SWEEP}")
     accepted = [call for call in drawn if is_accepted(call, chip)][: 2 * SWEEP]

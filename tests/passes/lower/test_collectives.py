@@ -12,7 +12,7 @@ from support.real_ttnn import needs_ttnn, replay
 from ttc.hardware.plan import plan_memory
 from ttc.hardware.tensors import TensorSpec, stored_bytes
 
-MESHES = {"1x2": ("n300", (1, 2)), "2x2": ("qb2", (2, 2)), "2x4": ("t3k", (2, 4))}
+MESHES = {"1x2": ("n300", (1, 2)), "2x2": ("qb2", (2, 2)), "2x4": ("t3k", (2, 4)), "1x8": ("t3k", (1, 8))}
 BOTH = ("rows", "columns")
 GROUPS = [("1x2", "columns"), ("2x2", "rows"), ("2x2", BOTH), ("2x4", "columns")]
 TOLERANCE = {"bfloat16": 4e-2, "float16": 4e-3}
@@ -106,6 +106,23 @@ def test_a_large_ragged_sum_is_not_gathered(shape):
     program = on_each_chip(lambda x: [lax.psum(x, "columns")], "2x4", ("float32", shape))
     part = stored_bytes(TensorSpec(shape, "float32", "tile"))
     assert program.report()["link_bytes"] < 2 * 8 * part  # gathering takes 12 parts in each of the two rows
+
+
+@pytest.mark.parametrize(("mesh_name", "is_ring"), [("1x8", True), ("2x4", False)])
+def test_one_token_of_each_user_is_summed_without_padding_and_round_a_ring(mesh_name, is_ring):
+    program = on_each_chip(lambda x: [lax.psum(x, "columns")], mesh_name, ("bfloat16", (32, 1, 2048)))
+    assert program.report()["link_bytes"] <= 2 * 7 * stored_bytes(TensorSpec((32, 2048), "bfloat16", "tile"))
+    assert any(getattr(op, "topology", "") == "Ring" for op in program._program.main.walk()) is is_ring
+
+
+def test_only_the_winners_of_a_split_argmax_cross_the_links():
+    mesh = Mesh(np.array(jax.devices("cpu")[:4]), ("model",))
+    x = np.array(draw("bfloat16", 5, 1, 4096))
+    x[0, 0, [3000, 1500]], x[1, 0, [4000, 2100]], x[2], x[3, 0, -1] = 9, np.nan, -np.inf, np.inf
+    split = jax.device_put(x, jax.NamedSharding(mesh, PartitionSpec(None, None, "model")))
+    program = ttc.compile(lambda x: x.argmax(-1), split, target="qb2")
+    assert_same(program(x), x.astype(np.float32).argmax(-1).astype(np.int32), 0)
+    assert program.report()["link_bytes"] <= 2 * 12 * stored_bytes(TensorSpec((1, 5), "int32", "tile"))
 
 
 def test_a_sum_of_constants_is_still_a_sum():
