@@ -98,6 +98,7 @@ def pass_context(options: Options) -> PassContext:
         options.host_fallback,
         options.math_fidelity,
         layer_fusion=options.enable_layer_fusion,
+        is_traced=options.enable_trace,
         precision=options.numerics,
     )
 

@@ -23,6 +23,11 @@ class Allocator:
     def dram(cls, chip: Chip) -> "Allocator":
         return cls(chip.dram_usable_bytes, chip.dram_alignment, downwards=False)
 
+    def copy(self) -> "Allocator":
+        twin = object.__new__(Allocator)
+        vars(twin).update(vars(self), _holes=self._holes.copy(), _sizes=self._sizes.copy())
+        return twin
+
     def allocate(self, size: int) -> int | None:
         """The address of a new buffer, or None where no hole is large enough."""
         size = round_up(max(size, 1), self._alignment)

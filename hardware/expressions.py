@@ -28,7 +28,7 @@ class Call:
     keywords: Mapping[str, Expression] = field(default_factory=dict)
     wrapper: str = ""  # the function of ttc's support file through which it is called, if any
     staged: tuple[Input | None, ...] = ()  # the operands that it hands back, rearranged, after its result
-    must_dispatch: bool = False  # ttnn cannot measure it without dispatching it
+    must_dispatch: bool = False  # it cannot be rehearsed, so what is measured is the run itself
 
 
 @dataclass(frozen=True)

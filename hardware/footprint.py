@@ -50,12 +50,24 @@ def is_ragged(spec: TensorSpec) -> bool:
     return bool(height % TILE or width % TILE)
 
 
+INPUT = -1  # among what a stage frees: the call's first input
+
+
+class Stage(NamedTuple):
+    """One device program of a call whose allocations are known to the byte, and in their order."""
+
+    l1_bytes: int  # of the temporary that it makes; 0 for the last stage, which makes the results
+    circular_buffer_bytes: int
+    frees: tuple[int, ...] = ()  # afterwards: the temporaries of these stages, or INPUT
+
+
 class Scratch(NamedTuple):
     """An upper bound on what a call takes while it runs, beside its operands and results."""
 
     circular_buffer_bytes: int = 0  # a core, from the bottom of L1
     l1_bytes: int = 0  # temporary tensors, a core
     dram_bytes: int = 0  # temporary tensors, a bank
+    stages: tuple[Stage, ...] = ()  # where known; they take no more L1 than the figures above
 
 
 class Footprint:

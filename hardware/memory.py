@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ttc.hardware.allocator import Allocator
 from ttc.hardware.errors import DeviceError
-from ttc.hardware.footprint import Scratch
+from ttc.hardware.footprint import INPUT, Scratch
 from ttc.hardware.ops import DeviceOp
 from ttc.hardware.program import Operation
 from ttc.hardware.targets import Chip
@@ -75,9 +75,13 @@ class Allocation:
     def __init__(self, address: int, freed: deque[int]) -> None:
         self._address, self._freed = address, freed
 
-    def __del__(self) -> None:
+    def release(self) -> None:
         # This runs on any thread and between any two statements, the allocator's included, so it only queues.
-        self._freed.append(self._address)
+        if self._address >= 0:
+            self._freed.append(self._address)
+            self._address = -1
+
+    __del__ = release
 
 
 class Banks:
@@ -126,9 +130,11 @@ class ChipMemory:
             self._watch(request.maker, Scratch())
         return allocation
 
-    def launch(self, demand: Demand) -> dict[int, Allocation]:
+    def launch(self, demand: Demand, first_input: Allocation | None = None) -> dict[int, Allocation]:
         """The places of a call's new results. What it needs only while it runs is taken too, and given back."""
         op, scratch = demand.op, demand.scratch
+        if scratch.stages:
+            return self._launch_stages(demand, first_input)
         results, temporaries = {}, []
         try:
             for index, request in demand.new.items():
@@ -143,6 +149,25 @@ class ChipMemory:
             raise
         if self._watch:
             self._watch(op, scratch)
+        return results
+
+    def _launch_stages(self, demand: Demand, first_input: Allocation | None) -> dict[int, Allocation]:
+        op, results, temporaries = demand.op, {}, []
+        try:
+            for stage in demand.scratch.stages:
+                if stage.l1_bytes:
+                    temporaries.append(self.l1.allocate(stage.l1_bytes, f"a temporary of {op.name}"))
+                else:
+                    results = {index: self.allocate(request) for index, request in demand.new.items()}
+                self._check_circular_buffers(op.name, stage.circular_buffer_bytes)
+                if self._watch:
+                    self._watch(op, demand.scratch._replace(circular_buffer_bytes=stage.circular_buffer_bytes))
+                for freed in stage.frees:
+                    if place := first_input if freed == INPUT else temporaries[freed]:
+                        place.release()
+        except DeviceError:
+            del results, temporaries
+            raise
         return results
 
     def _check_circular_buffers(self, name: str, needed: int) -> None:

@@ -104,7 +104,8 @@ class _Planner(Walker[Place]):
         except DeviceError:
             self._outlasting += [self._place(value, op) for value in op.results]  # too large a result says more
             raise
-        places = {index: inputs[given] for index, given in demand.reused.items()} | self._memory.launch(demand)
+        places = {index: inputs[given] for index, given in demand.reused.items()}
+        places |= self._memory.launch(demand, inputs[0] if inputs else None)
         return [places.get(index) for index in range(len(op.results))]
 
     def loop(self, op: While, initial: list[Place]) -> Sequence[Place]:

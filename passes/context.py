@@ -19,6 +19,7 @@ class PassContext:
     input_shardings: tuple[Sharding, ...] = ()
     output_shardings: tuple[Sharding, ...] = ()
     layer_fusion: bool = True
+    is_traced: bool = False  # so the host does not enqueue each program
     precision: Precision = PRECISIONS["accurate"]
 
     @property

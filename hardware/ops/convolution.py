@@ -1,9 +1,9 @@
 """Convolution: a matrix product of windows by weights."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from ttc.hardware.values.contents import Contents
 from ttc.hardware.windows import LAYOUTS, Image, Split, busy_cores
 
 ROW_MAJOR_CHANNELS = 8  # a row-major pixel is padded to a multiple of this
-BLOCK_TILES = 8  # the tallest block of windows worth trying, where a core cannot take all of its own at once
+BLOCK_LIMITS = (32, 16, 8, 4, 2, 1)  # in tiles: the blocks of windows to try, after all of a core's at once
 _PATCH_ELEMENTS = 1 << 22  # the simulator unfolds about this many input values at a time
 
 
@@ -40,6 +40,7 @@ class ConvConfig(Config, path="Conv2dConfig"):
     enable_weights_double_buffer: bool | None = None
     act_block_h_override: int | None = None
     weights_dtype: Format | None = None
+    deallocate_activation: bool | None = None
 
 
 class ConvSlicing(Slicing, path="Conv2dSliceConfig"): ...
@@ -69,6 +70,7 @@ class Conv2d(SlidingWindow, name="ttnn.conv2d"):
     slice_config: ConvSlicing | None = None
     compute_config: ComputeConfig | None = None
     positional, implied, tuned = (), ("device", "memory_config"), ("conv_config", "slice_config")
+    consumed_by = ("conv_config",)
     profiled_as = "Conv2d", "(optimized)?conv(2d)?(new)?"
 
     def infer(self) -> TensorSpec:
@@ -96,6 +98,13 @@ class Conv2d(SlidingWindow, name="ttnn.conv2d"):
         return self._config.weights_dtype or self.weight_tensor.dtype
 
     @property
+    def frees_input(self) -> bool:
+        return bool(self._config.deallocate_activation)
+
+    def consuming(self, spent: Collection[int]) -> Self:
+        return self.but(conv_config=replace(self._config, deallocate_activation=True))
+
+    @property
     def staged_forms(self) -> dict[int, TensorSpec]:
         """Tiled matrices. Grouped weights are spread over all input channels."""
         rows = math.prod(self.kernel_size) * round_up(self.in_channels, TILE), 1
@@ -115,7 +124,8 @@ class Conv2d(SlidingWindow, name="ttnn.conv2d"):
 
     def expression(self) -> Call:
         call = super().expression()
-        return replace(call, staged=(call.keywords["weight_tensor"], call.keywords.get("bias_tensor")))
+        staged = call.keywords["weight_tensor"], call.keywords.get("bias_tensor")
+        return replace(call, staged=staged, must_dispatch=self.frees_input)
 
     def _ladders(self, chip: Chip, slice_type: str, count: int | None) -> list[list[Self]]:
         # Index tables go to DRAM: in the small L1 pool they would stay for good, and a deep network would fill it.
@@ -124,21 +134,22 @@ class Conv2d(SlidingWindow, name="ttnn.conv2d"):
             reallocate_halo_output=False,
             enable_kernel_stride_folding=False,
             weights_dtype=self._config.weights_dtype,
+            deallocate_activation=self._config.deallocate_activation,
         )
         source, cut = self.input_tensor.memory, ConvSlicing(slice_type=slice_type, num_slices=count)
-        choices: list[dict[str, Any]] = [{"shard_layout": layout} for layout in LAYOUTS.values()]
-        if source.is_sharded:
-            choices = [choice | {"reshard_if_not_optimal": True} for choice in choices]
-            choices += [{"shard_layout": LAYOUTS[source.sharding]}] if source.sharding in LAYOUTS else []
+        layouts = [layout for kind, layout in LAYOUTS.items() if kind == source.sharding or not source.is_sharded]
         images, ladders = self.image.slices(slice_type, count) if count else [self.image], []
-        for choice in choices:
-            splits = ((image, self._split(ConvConfig(**choice), image, TILE, chip)) for image in images)
+        for layout in layouts:
+            single = replace(fixed, shard_layout=layout)
+            double = replace(single, enable_act_double_buffer=True, enable_weights_double_buffer=True)
+            splits = ((image, self._split(single, image, TILE, chip)) for image in images)
             height = math.gcd(*(split.shard(image.windows, 1)[0] // TILE for image, split in splits))
-            block = max(size for size in range(1, BLOCK_TILES + 1) if height % size == 0)
-            buffering = {"enable_act_double_buffer": True, "enable_weights_double_buffer": True}
-            rungs: list[dict[str, Any]] = [buffering, {"act_block_h_override": TILE}]
-            rungs.insert(1, buffering | {"act_block_h_override": block * TILE} if 1 < block < height else {})
-            ladders.append([self.but(conv_config=replace(fixed, **choice, **rung), slice_config=cut) for rung in rungs])
+            blocks = {next(size for size in range(limit, 0, -1) if height % size == 0) for limit in BLOCK_LIMITS}
+            shorter = [size for size in sorted(blocks, reverse=True) if size < height or len(images) > 1]
+            doubled = [double, *(replace(double, act_block_h_override=size * TILE) for size in shorter)]
+            lean = [replace(single, enable_weights_double_buffer=True)] if height > 1 and len(shorter) < 2 else []
+            for rungs in doubled, [*lean, replace(single, act_block_h_override=TILE)]:
+                ladders.append([self.but(conv_config=rung, slice_config=cut) for rung in rungs])
         return ladders
 
     def rule(self, chip: Chip) -> Scratch:
@@ -166,7 +177,7 @@ class Conv2d(SlidingWindow, name="ttnn.conv2d"):
         alignment = ROW_MAJOR_CHANNELS if is_sliced or source.layout != "tile" else TILE
         split = self._split(config, image, alignment, chip)
         channels = split.shard(1, self.in_channels, alignment)[1]
-        shard, halo, halo_buffers = self._halo(image, split, channels, is_sliced)
+        shard, halo, halo_buffers = self._halo(image, split, channels, is_sliced, chip)
         if source.memory.is_sharded:
             self.require(source.layout == "tile" and source.memory.buffer == "l1", "takes shards only as tiles in L1")
             shard = 0 if Split.of(source.memory) == split else shard
@@ -181,15 +192,18 @@ class Conv2d(SlidingWindow, name="ttnn.conv2d"):
         self.require(has_room or not config.config_tensors_in_dram, "is too narrow for index tables in DRAM")
         self.require(height % block == 0, "needs an act_block_h_override that divides a core's windows")
         depth = ceil_div(channels * image.columns.kernel, TILE)
-        weight_tile = TILE_BYTES[self._weight_format]
-        tile = max(pixel_bytes(source, TILE * TILE), TILE_BYTES[self.result.dtype])
+        read, tilized = pixel_bytes(source, TILE * TILE), TILE_BYTES[self.dtype]
         weights = 2 if config.enable_weights_double_buffer else 1
         if split.sharding == "height" and block < height:
             weights = max(weights, image.rows.kernel)  # all of them stay, to serve each block
-        pixels = 3 if config.enable_act_double_buffer else 2  # as read, and tilized
-        buffers = (weights * depth + 1) * width * weight_tile + pixels * block * depth * tile
-        buffers += height * width * TILE_BYTES["float32"] + 6 * height * TILE + SMALL_BUFFER_BYTES
-        return Pass(shard, halo, result, max(buffers, halo_buffers))
+        # Block shards pass the tilized windows on, through the reader's buffer if that has their format.
+        passed = tilized if split.sharding == "block" and tilized != read else 0
+        windows = (read + passed) * (2 if config.enable_act_double_buffer else 1) + tilized
+        is_wide = self.compute_settings.is_wide(source.dtype == "float32")
+        sums = max(TILE_BYTES["float32" if is_wide else "bfloat16"], tilized)
+        buffers = (weights * depth + 1) * width * TILE_BYTES[self._weight_format] + block * depth * windows
+        buffers += block * width * sums + 6 * height * TILE + SMALL_BUFFER_BYTES
+        return Pass(shard, halo, result, halo_buffers, buffers)
 
     def cost(self, machine: Machine) -> Cost:
         has_halo = math.prod((*self.kernel_size, *self.stride)) > 1

@@ -2,7 +2,7 @@
 
 import enum
 import itertools
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -54,6 +54,7 @@ class DeviceOp(Declared):
     positional: ClassVar[tuple[str, ...] | None] = None  # the arguments by position; by default the needed operands
     implied: ClassVar[tuple[str, ...]] = ("memory_config",)  # arguments that follow from the result and the device
     tuned: ClassVar[tuple[str, ...]] = ()  # the fields that `candidates` set
+    consumed_by: ClassVar[tuple[str, ...]] = ()  # the fields that `consuming` sets
     takes_shards: ClassVar[bool] = False  # placement may try shards for its operands and result
     kinship: ClassVar[Kinship | None] = None
     semaphores: ClassVar[int] = 0  # among the tensors of L1, for as long as ttnn caches the call's program
@@ -119,6 +120,15 @@ class DeviceOp(Declared):
     def shardings(self, chip: Chip) -> Iterable[Memory]:
         """The sharded memories in which the call could leave its result at no extra cost."""
         return ()
+
+    def arrangements(self, chip: Chip) -> Iterable[Mapping[int, Memory]]:
+        """Shards that may be worth a move of the operands, by position in `specs`. Other tensors are left open."""
+        alike = [at for at, spec in enumerate(self.specs) if spec.shape == self.result.shape]
+        return [dict.fromkeys(alike, memory) for memory in self.shardings(chip)]
+
+    def consuming(self, spent: Collection[int]) -> Self:
+        """The call as it takes least L1 if it may destroy the inputs at these positions, which lie in shards."""
+        return self
 
     def needed_bytes(self, index: int) -> int:
         """How much of an input no implementation could avoid reading."""

@@ -1,6 +1,7 @@
 """Maxima and means of sliding windows."""
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Self
 
@@ -35,9 +36,11 @@ class Pool2d(SlidingWindow):
     applied_shard_scheme: ShardLayout | None = None
     dram_slice_config: Slicing | None = None
     config_tensor_in_dram: bool | None = None
+    reallocate_halo_output: bool | None = None
+    deallocate_input: bool | None = None
     implied = "dtype", "output_layout", "memory_config"
-    tuned = "applied_shard_scheme", "dram_slice_config", "config_tensor_in_dram"
-    moves_halo = True
+    tuned = "applied_shard_scheme", "dram_slice_config", "config_tensor_in_dram", "reallocate_halo_output"
+    consumed_by = ("deallocate_input",)
     profiled_as = "Pool2D", "(max|avg)?pool(2d)?(new)?"
 
     def infer(self) -> TensorSpec:
@@ -52,12 +55,24 @@ class Pool2d(SlidingWindow):
     def slicing(self) -> Slicing:
         return self.dram_slice_config or Slicing()
 
+    @property
+    def moves_halo(self) -> bool:
+        return self.reallocate_halo_output is not False
+
+    @property
+    def frees_input(self) -> bool:
+        return bool(self.deallocate_input)
+
+    def consuming(self, spent: Collection[int]) -> Self:
+        return self.but(deallocate_input=True) if self._has_known_steps else self
+
     def expression(self) -> Call:
         """Without dispatch, it fails its own check of the allocator whenever a tensor is in L1."""
         return replace(super().expression(), must_dispatch=True)
 
     def _ladders(self, chip: Chip, slice_type: str, count: int | None) -> list[list[Self]]:
         fixed = self.but(config_tensor_in_dram=True, dram_slice_config=Slicing(slice_type=slice_type, num_slices=count))
+        fixed = fixed.but(reallocate_halo_output=None if count else False)  # a slice needs the room
         layouts = [None] if self.input_tensor.memory.is_sharded else list(LAYOUTS.values())
         return [[fixed.but(applied_shard_scheme=layout)] for layout in layouts]
 
@@ -91,10 +106,10 @@ class Pool2d(SlidingWindow):
             split = Split("height", busy_cores(tiles, chip.cores))
         result = split.memory(image.windows, self.channels, chip)
         height, channels = result.shard
-        shard, halo, halo_buffers = self._halo(image, split, channels, is_sliced)
+        shard, halo, halo_buffers = self._halo(image, split, channels, is_sliced, chip)
         width = channels // TILE
         buffers = (4 * min(width, POOL_BLOCK_TILES) + 2 * width + 6) * TILE_BYTES["bfloat16"] + 8 * height
-        return Pass(0 if source.memory.is_sharded else shard, halo, result, max(buffers, halo_buffers))
+        return Pass(0 if source.memory.is_sharded else shard, halo, result, halo_buffers, buffers)
 
     def cost(self, machine: Machine) -> Cost:
         return self._cost(machine, self.channels, self.applied_shard_scheme, reshards=False, has_halo=True)
@@ -121,9 +136,13 @@ class AvgPool2d(Pool2d, name="ttnn.avg_pool2d"):
     divisor_override: int = 1
     compute_kernel_config: ComputeConfig | None = None
 
+    @property
+    def _has_known_steps(self) -> bool:
+        return tuple(self.kernel_size) != (self.input_h, self.input_w) or any(self.padding)
+
     def cost(self, machine: Machine) -> Cost:
         """ttnn makes the pool of a whole image a reduction, of rows unless each image is whole tiles."""
-        if tuple(self.kernel_size) != (self.input_h, self.input_w) or any(self.padding):
+        if self._has_known_steps:
             return super().cost(machine)
         source, pixels = self.input_tensor, self.input_h * self.input_w
         images = TensorSpec((self.batch_size, 1, pixels, self.channels), source.dtype, source.layout, L1)

@@ -2,8 +2,8 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated, ClassVar, NamedTuple, Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Annotated, NamedTuple, Self
 
 from ttc.hardware import shapes
 from ttc.hardware.attributes import Choice, Config
@@ -12,10 +12,10 @@ from ttc.hardware.costs.cost import Cost, in_sequence
 from ttc.hardware.costs.kernel import Machine, in_shards
 from ttc.hardware.costs.moves import as_rows, copy, reshape
 from ttc.hardware.costs.windows import shard_counts, spread
-from ttc.hardware.footprint import Scratch
+from ttc.hardware.footprint import INPUT, Scratch, Stage
 from ttc.hardware.ops.definition import DeviceOp, Refusal, like
 from ttc.hardware.targets import TILE, Chip
-from ttc.hardware.tensors import DRAM, Memory, Shape, TensorSpec, bank_bytes, ceil_div, round_up
+from ttc.hardware.tensors import DRAM, Memory, Shape, TensorSpec, bank_bytes, ceil_div, round_up, stored_bytes
 from ttc.hardware.windows import (
     BY_HEIGHT,
     BY_WIDTH,
@@ -23,6 +23,7 @@ from ttc.hardware.windows import (
     WHOLE,
     Image,
     Split,
+    busy_cores,
     halo_pixels,
     halo_table_bytes,
 )
@@ -48,6 +49,7 @@ class Pass(NamedTuple):
     shard: int  # the input, where the call shards it itself
     halo: int
     result: Memory
+    halo_buffers: int  # the circular buffers that make the halo
     circular_buffers: int
 
 
@@ -64,7 +66,16 @@ class SlidingWindow(DeviceOp):
 
     input_tensor: TensorSpec
     takes_shards = True
-    moves_halo: ClassVar[bool] = False  # into the room that its shards of an input in DRAM leave
+
+    @property
+    def moves_halo(self) -> bool:
+        """Whether it copies the halo into the room that its shards of the input leave."""
+        return False
+
+    @property
+    def frees_input(self) -> bool:
+        """As soon as the halo is made."""
+        return False
 
     @property
     def image(self) -> Image:
@@ -114,9 +125,21 @@ class SlidingWindow(DeviceOp):
         return False
 
     def shardings(self, chip: Chip) -> Iterable[Memory]:
+        found = []
         for *_, leanest in self._ladders(chip, WHOLE, None):
             with contextlib.suppress(Refusal):
-                yield leanest._pass(self.image, False, chip).result
+                found.append(leanest._pass(self.image, False, chip).result)
+        return list(dict.fromkeys(found))
+
+    def arrangements(self, chip: Chip) -> Iterable[Mapping[int, Memory]]:
+        """The input on the cores that would compute the result. The call itself shards an interleaved one."""
+        source = self.input_tensor
+        if source.layout != "tile":
+            return ()
+        tiles, columns = ceil_div(self.image.windows, TILE), ceil_div(source.shape[-1], TILE)
+        height = Split("height", busy_cores(tiles, chip.cores))
+        block = Split("block", busy_cores(tiles, chip.grid[1]), busy_cores(columns, chip.grid[0]))
+        return [{0: split.memory(self.image.pixels, source.shape[-1], chip)} for split in (height, block)]
 
     def _scratch(self, chip: Chip) -> Scratch:
         image, source, cut = self.image, self.input_tensor, self.slicing
@@ -126,9 +149,9 @@ class SlidingWindow(DeviceOp):
             taken = self._pass(image, False, chip)
             is_kept = self.result.memory == taken.result
             self.require(is_kept or not self.result.memory.is_sharded, f"leaves its result in {taken.result}")
-            return Scratch(
-                taken.circular_buffers, taken.shard + taken.halo + (0 if is_kept else self._result_bytes(taken, chip))
-            )
+            unkept = 0 if is_kept else self._result_bytes(taken, chip)
+            buffers = max(taken.halo_buffers, taken.circular_buffers)
+            return Scratch(buffers, taken.shard + taken.halo + unkept, stages=self._stages(taken, unkept, chip))
         self.require(source.memory == self.result.memory == DRAM, "slices only from and to interleaved DRAM")
         self.require(1 < cut.count <= image.most_slices(cut.slice_type), "cannot cut so many slices")
         slices = image.slices(cut.slice_type, cut.count)
@@ -142,27 +165,51 @@ class SlidingWindow(DeviceOp):
             self.result._replace(shape=(image.batch, image.rows.windows, image.columns.windows, self.result.shape[-1])),
         ]
         return Scratch(
-            max(taken.circular_buffers for taken in passes),
+            max(max(taken.halo_buffers, taken.circular_buffers) for taken in passes),
             # A slice's input is freed, and its halo moved up, before its result is made.
             max(taken.halo + max(taken.shard, self._result_bytes(taken, chip)) for taken in passes),
             2 * sum(bank_bytes(spec, chip) for spec in unfolded),  # with the reshapes' tables
         )
 
+    def _stages(self, taken: Pass, unkept: int, chip: Chip) -> tuple[Stage, ...]:
+        """Shard, make the halo, slide, and unshard. None where ttnn takes other steps too."""
+        source = self.input_tensor
+        is_sharded = source.memory.is_sharded
+        self.require(not self.frees_input or (is_sharded and not taken.shard), "frees only shards that it keeps")
+        if self.moves_halo or (is_sharded and taken.shard) or not self._has_known_steps:
+            return ()
+        stages = [Stage(taken.shard, taken.halo_buffers)] if taken.shard else []
+        halo = len(stages)
+        stages.append(Stage(taken.halo, taken.halo_buffers, (0,) if stages else (INPUT,) if self.frees_input else ()))
+        if not unkept:
+            return *stages, Stage(0, taken.circular_buffers, (halo,))
+        return *stages, Stage(unkept, taken.circular_buffers), Stage(0, taken.halo_buffers, (halo, halo + 1))
+
+    @property
+    def _has_known_steps(self) -> bool:
+        return True
+
     def _result_bytes(self, taken: Pass, chip: Chip) -> int:
         return bank_bytes(self.result._replace(memory=taken.result), chip)
 
-    def _halo(self, image: Image, split: Split, channels: int, is_sliced: bool) -> tuple[int, int, int]:
+    def _halo(self, image: Image, split: Split, channels: int, is_sliced: bool, chip: Chip) -> tuple[int, int, int]:
         """The bytes of a core's input shard and of its halo, and of the circular buffers that make them."""
         source, windows = self.input_tensor, split.shard(image.windows, 1)[0]
         pixel, pixels = pixel_bytes(source, channels), halo_pixels(image, windows)
         held = split.shard(image.pixels, 1)[0]
+        tiles = TensorSpec((held, channels), source.dtype, "tile")
+        shard = stored_bytes(tiles) if source.layout == "tile" and not is_sliced else held * pixel
         self.require(max(pixels, held) < MAX_HALO_PIXELS, "has more pixels on a core than its index tables can count")
         buffers = halo_table_bytes(image, split, windows) + 2 * pixel
         if source.layout == "tile":  # rows of tiles are untilized on the way
             buffers += (8 if is_sliced else 4) * TILE * pixel_bytes(source, round_up(channels, TILE))
         elif not is_sliced:  # rows that are not aligned pass through a buffer
             buffers += 16 * round_up(pixel + 64, 64)
-        return round_up(held * pixel, 64), round_up(pixels * pixel, 64), buffers + SMALL_BUFFER_BYTES
+        return (
+            round_up(shard, chip.dram_alignment),
+            round_up(pixels * pixel, chip.dram_alignment),
+            buffers + SMALL_BUFFER_BYTES,
+        )
 
     def _cost(self, machine: Machine, channels: int, layout: str | None, reshards: bool, has_halo: bool) -> Cost:
         source, result, image, slices = self.input_tensor, self.result, self.image, self.slicing.count

@@ -32,7 +32,7 @@ def configure_ops(function: Function, context: PassContext) -> None:
 
 
 def configure(op: Any, option: Option) -> None:
-    changes = {name: getattr(option.call, name) for name in option.call.tuned}
+    changes = {name: getattr(option.call, name) for name in (*option.call.tuned, *option.call.consumed_by)}
     if all(getattr(op, name) == value for name, value in changes.items()):
         return
     with op.before():

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from ttc.dialects.kit import Block, Function, Tensor
+from ttc.dialects.kit import Block, Function, Op, Tensor
 from ttc.hardware.program import Note
+from ttc.hardware.tensors import DRAM
 from ttc.passes.context import PassContext
-from ttc.passes.lifetimes import blocks_of, has_control_flow, uses
-from ttc.passes.placement.assignment import Assignment
-from ttc.passes.placement.memories import choose_memories
+from ttc.passes.lifetimes import Storage, blocks_of, has_control_flow, uses
+from ttc.passes.placement.commit import commit
+from ttc.passes.placement.flow import Flow
+from ttc.passes.placement.search import Placement, search
 from ttc.passes.placement.semaphores import beside_semaphores
-from ttc.passes.placement.spilling import spill_to_fit
 from ttc.passes.placement.tuner import Tuner
+from ttc.passes.placement.ways import Ways
 from ttc.passes.placement.weights import shard_weights
 
 
@@ -41,16 +43,38 @@ def _in_l1_across_control_flow(block: Block) -> Tensor | None:
 
 def _place(block: Block, tuner: Tuner, context: PassContext) -> None:
     """Leaves the block as it is, unless another placement both fits and is estimated faster."""
-    assignment = Assignment(block, tuner)
-    ns_in_dram = assignment.ns
-    choose_memories(assignment)
-    fit = spill_to_fit(assignment)
-    if fit is None or sum(option.ns for option in fit.chosen.values()) > ns_in_dram:
+    flow = Flow(block, tuner, is_traced=context.is_traced)
+    ways, spills = Ways(flow), flow.burdens()
+    best = search(flow, ways, spills)
+    # A tensor that has to leave L1 may do better never to enter it, which adds no op.
+    if best and (evicted := _evictions(best)):
+        other = search(flow, ways, spills | evicted)
+        if other and other.price <= best.price:
+            best, spills = other, spills | evicted
+    if best is None or best.ns > flow.ns * (1 + 1e-9):
         why = "every tensor of this block stays in DRAM: no placement in L1 both fits and is faster"
         context.notes.append(Note("spilled", why, block.terminator.source))
         return
-    for storage, crowding in fit.spills.items():
-        maker = storage.ops[0]
-        why = f"{storage.root.spec} from {maker.name} stays in DRAM: L1 is too full at {crowding.name}"
-        context.notes.append(Note("spilled", why, maker.source))
-    assignment.commit(fit.chosen)
+    for verb, tensors in ("stays in", _left_out(flow, best) | spills), ("moves to", _evictions(best)):
+        for storage, crowding in tensors.items():
+            maker = storage.ops[0]
+            why = f"{storage.root.spec} from {maker.name} {verb} DRAM: L1 is too full at {crowding.name}"
+            context.notes.append(Note("spilled", why, maker.source))
+    commit(flow, best.steps())
+
+
+def _left_out(flow: Flow, placement: Placement) -> dict[Storage, Op]:
+    """The tensors that are made in DRAM, and for which one of their own calls leaves no room in L1."""
+    steps, found = {step.op: step for step in placement.steps()}, {}
+    for step in steps.values():
+        for result, memory in zip(step.op.results, step.way.results):
+            storage = flow.storage_of.get(result)
+            if memory == DRAM and storage and storage.is_movable and storage.root is result:
+                tightest = min((steps[op] for op in storage.ops), key=lambda each: each.room)
+                if tightest.room < flow.l1_bytes(storage):
+                    found[storage] = tightest.op
+    return found
+
+
+def _evictions(placement: Placement) -> dict[Storage, Op]:
+    return {storage: step.op for step in placement.steps() for storage in step.evicted}

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 from ttc.dialects.kit import Op, Tensor
 from ttc.hardware.errors import DeviceError
 from ttc.hardware.estimate import estimate
+from ttc.hardware.footprint import Scratch
 from ttc.hardware.ops import DeviceOp
+from ttc.hardware.ops.layouts import ToMemoryConfig
+from ttc.hardware.program import Value
 from ttc.hardware.targets import Chip
 from ttc.hardware.tensors import Memory, TensorSpec
 
@@ -24,7 +27,8 @@ class Option(NamedTuple):
     price: float  # `ns`, and the time that its DRAM traffic takes once more: of two equals, the one that moves less
     ns: float
     l1_bytes: int  # of a core, beside operands and results: circular buffers and temporaries
-    temporary_bytes: int
+    programs: int
+    scratch: Scratch
     is_view: bool  # the result lies in the first operand's storage
     call: DeviceOp  # with its config
 
@@ -36,12 +40,18 @@ class Tuner:
         self.chip = chip
         self._options: dict[Any, list[Option]] = {}
         self._shardings: dict[Any, list[Memory]] = {}
+        self._arrangements: dict[Any, list[Mapping[int, Memory]]] = {}
+        self._moves: dict[tuple[TensorSpec, TensorSpec], Option | None] = {}
 
-    def options(self, op: Any, specs: Specs) -> list[Option]:
-        """From the cheapest to the one that takes least L1; none where ttnn refuses these memories."""
-        key = _key(op, specs)
+    def options(self, op: Any, specs: Specs, spent: tuple[int, ...] = ()) -> list[Option]:
+        """From the cheapest to the one that takes least L1; none where ttnn refuses these memories.
+
+        The call may destroy the operands at the positions `spent`.
+        """
+        key = _key(op, specs), spent
         if (found := self._options.get(key)) is None:
-            found = self._options[key] = self._search(op.moved(specs))
+            call = op.moved(specs)
+            found = self._options[key] = self._search(call.consuming(spent) if spent else call)
         return found
 
     def shardings(self, op: Any, specs: Specs) -> list[Memory]:
@@ -51,6 +61,18 @@ class Tuner:
             self._shardings[key] = list(op.moved(specs).shardings(self.chip))
         return self._shardings[key]
 
+    def arrangements(self, op: Any, specs: Specs) -> list[Mapping[int, Memory]]:
+        key = _key(op, specs)
+        if key not in self._arrangements:
+            self._arrangements[key] = list(op.moved(specs).arrangements(self.chip))
+        return self._arrangements[key]
+
+    def move(self, source: TensorSpec, result: TensorSpec) -> Option | None:
+        """A copy into another memory."""
+        if (source, result) not in self._moves:
+            self._moves[source, result] = self.price(ToMemoryConfig(source, results=(Value(0, result),)))
+        return self._moves[source, result]
+
     def price(self, call: DeviceOp) -> Option | None:
         try:
             taken = call.scratch(self.chip)
@@ -59,7 +81,7 @@ class Tuner:
         cost = estimate(call, self.chip)
         price = cost.ns + cost.dram_bytes / self.chip.dram_gb_per_s
         l1_bytes = taken.circular_buffer_bytes + taken.l1_bytes
-        return Option(price, cost.ns, l1_bytes, taken.l1_bytes, call.shares_storage, call)
+        return Option(price, cost.ns, l1_bytes, cost.programs, taken, call.shares_storage, call)
 
     def _search(self, call: DeviceOp) -> list[Option]:
         priced: list[Option] = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
@@ -58,6 +59,12 @@ class Server:
 
     def measure(self, call: Call, inputs: Sequence[int], results: dict[int, TensorSpec]) -> tuple[list[object], L1Use]:
         """`run`, and the L1 that it takes."""
+        if call.must_dispatch:
+            from ttc.runtime.devices.ttnn import graphs  # which needs ttnn loaded
+
+            device, run = self.library.device, functools.partial(self.run, call, inputs, results)
+            use = graphs.measure_l1(device, lambda: graphs.rehearsed(device, run, dispatch=True))
+            return [self.library.storage_id(self.tensors[number]) for number in results], use
         try:
             use = self.library.measure_l1(call, [self.tensors[number] for number in inputs], list(results.values()))
         except DeviceError:

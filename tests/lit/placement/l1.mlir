@@ -51,15 +51,16 @@ func.func @control_flow(%x: !t, %index: !index) -> !t {
 
 !large = tensor<5120x5120xbf16, #dram>
 
-// L1 holds one of these 52 MB tensors, so the one that would wait there longest is spilled.
+// L1 holds one of these 52 MB tensors, so the one that is read less is spilled.
 // CHECK-LABEL: @spill
 // CHECK-NEXT: "ttnn.exp"{{.*}}dram>>{{$}}
 // CHECK-NEXT: "ttnn.sin"{{.*}}l1>>{{$}}
-func.func @spill(%x: !large) -> !large {
+func.func @spill(%x: !large) -> (!large, !large) {
   %waiting = "ttnn.exp"(%x) : (!large) -> !large
   %brief = "ttnn.sin"(%x) : (!large) -> !large
   %0 = "ttnn.add"(%waiting, %brief) : (!large, !large) -> !large
-  return %0 : !large
+  %1 = "ttnn.neg"(%brief) : (!large) -> !large
+  return %0, %1 : !large, !large
 }
 
 !tokens = tensor<128x768xbf16, #dram>
