@@ -10,7 +10,8 @@ def checking_ops(region: Region) -> set[int]:
     """The ids of the checks, and of the host ops that serve them alone. The device waits for none of these."""
     found, checked, needed = set[int](), set[int](), {value.id for value in region.results}
     for op in reversed([op for op in region.operations if not isinstance(op, Deallocate)]):
-        results, target = {value.id for value in op.results}, op.attributes.get("target")
+        results = {value.id for value in op.results}
+        target = op.attributes.get("target") if isinstance(op, HostOp) else None
         serves = not target and results & checked and not results & needed
         if isinstance(op, HostOp) and (str(target).startswith(CHECK_PREFIX) or serves):
             found.add(id(op))

@@ -13,12 +13,12 @@ from ttc.hardware.costs.cost import FREE, Cost
 from ttc.hardware.costs.kernel import Machine
 from ttc.hardware.mesh import Mesh
 from ttc.hardware.ops import DeviceOp
-from ttc.hardware.ops.layouts import Clone, FromDevice, Full, ToDevice
+from ttc.hardware.ops.layouts import Clone, FromDevice
 from ttc.hardware.ops.movement import Reshape
 from ttc.hardware.program import HostOp, Loading, Operation, Program, Region, Store, Value, While
 from ttc.hardware.targets import Chip, target_named
 from ttc.hardware.tensors import stored_bytes
-from ttc.hardware.tracing import is_owned, obstacle
+from ttc.hardware.tracing import KeptFill, Trace, as_run
 from ttc.hardware.walker import Walker
 
 _machine = functools.lru_cache(maxsize=64)(Machine)
@@ -76,21 +76,12 @@ class _Tally:
         self.needed.update({storage: times * size for storage, size in other.needed.items()})
 
 
-def _copied_by_trace(op: Operation) -> Sequence[Value]:
-    """A trace has its own copy of each result, and of each input that it overwrites or that is new in every call."""
-    if isinstance(op, Store):
-        return op.inputs
-    if isinstance(op, Full):  # made before the trace, copied into it, and copied again there
-        return op.results * 2
-    return op.results if isinstance(op, Loading | ToDevice) and op.result.on_device and is_owned(op) else ()
-
-
 class _Walk(Walker[int]):
     """Keeps for each value the id of the first one in its storage."""
 
-    def __init__(self, chip: Chip, mesh: Mesh, traced: bool) -> None:
+    def __init__(self, chip: Chip, mesh: Mesh) -> None:
         super().__init__()
-        self.chip, self.mesh, self.traced = chip, mesh, traced
+        self.chip, self.mesh, self.traced = chip, mesh, False
         self.loaded: dict[int, int] = {}  # arguments and prepared weights in DRAM, with their bytes
         self.stored: dict[int, int] = {}  # results, likewise
         self._tally = _Tally()
@@ -103,12 +94,10 @@ class _Walk(Walker[int]):
         return inner, results
 
     def step(self, op: Operation, inputs: list[int]) -> Sequence[int]:
-        results = self._step(op, inputs)
-        for value in _copied_by_trace(op) if self.traced else ():
-            self._call(Clone(value.spec, ids=(value.id,), results=(value,), location=op.location), HOST_CALL_NS)
-        return results
-
-    def _step(self, op: Operation, inputs: list[int]) -> Sequence[int]:
+        if isinstance(op, Trace):
+            return self._replay(op, inputs)
+        if isinstance(op, KeptFill):
+            return [op.results[0].id]
         if isinstance(op, DeviceOp):
             self._call(op, 0 if self.traced else HOST_CALL_NS)
             if isinstance(op, Reshape) and op.shares_storage:
@@ -125,6 +114,19 @@ class _Walk(Walker[int]):
         elif isinstance(op, Store) and op.input.memory.buffer == "dram":
             self.stored[inputs[0]] = stored_bytes(op.input)
         return [value.id for value in op.results]
+
+    def _replay(self, op: Trace, inputs: list[int]) -> Sequence[int]:
+        """Read-only arguments are taken to be the same arrays in every call, which a trace reads where they lie."""
+        self._copy(op.copied_in)
+        self.traced = True
+        results = self.run(op.regions[0], inputs)
+        self.traced = False
+        self._copy(op.copied_out)
+        return results
+
+    def _copy(self, values: Sequence[Value]) -> None:
+        for value in values:
+            self._call(Clone(value.spec, ids=(value.id,), results=(value,)), HOST_CALL_NS)
 
     def _call(self, op: DeviceOp, host_call_ns: float) -> None:
         """The host runs ahead of the device, which waits only for a program that is not yet enqueued."""
@@ -157,8 +159,8 @@ class _Walk(Walker[int]):
 def estimate_program(program: Program) -> ProgramCost:
     """A counted loop is taken `trip_count` times and any other once; of branches, the dearest."""
     chip = target_named(program.target).chip
-    walk = _Walk(chip, program.mesh, bool(program.options.get("enable_trace")) and not obstacle(program.main))
-    tally, _ = walk.tally(program.main, [value.id for value in program.main.arguments])
+    walk, main = _Walk(chip, program.mesh), as_run(program).main
+    tally, _ = walk.tally(main, [value.id for value in main.arguments])
     read = sum(min(size, walk.loaded[storage]) for storage, size in tally.needed.items())
     written = sum(size for storage, size in walk.stored.items() if storage not in walk.loaded)
     bound_ns = max(tally.peak_matmul_ns, (read + written) / chip.dram_gb_per_s)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -120,6 +121,10 @@ class Executable:
         kernel = self.device.bind(op)
         return lambda call, inputs: list(kernel(*inputs))
 
+    def _kept_fill(self, op: DeviceOp) -> Body:
+        kernel = functools.cache(self.device.bind(op))
+        return lambda call, inputs: list(kernel())
+
     def _host_op(self, op: Operation) -> Body:
         host.check(op)
         if not self.device.has_values:
@@ -185,7 +190,7 @@ class Executable:
         def body(*handles: Handle) -> list[Handle]:
             return _Call(owner.device, owner._bound).run(op.regions[0], list(handles))
 
-        kernel = self.device.traced(body, len(op.read_only), self.program.name)
+        kernel = self.device.traced(body, op, self.program.name)
         return lambda call, inputs: list(kernel(*inputs))
 
 
@@ -194,6 +199,7 @@ _OWN_OPS: dict[type[Operation], Callable[[Executable, Any], Body]] = {
     LoadCached: Executable._load_cached,
     Store: Executable._store,
     tracing.Trace: Executable._trace,
+    tracing.KeptFill: Executable._kept_fill,
     ToDevice: Executable._to_device,
     FromDevice: Executable._from_device,
 }

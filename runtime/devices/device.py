@@ -13,6 +13,7 @@ from ttc.hardware.ops import DeviceOp
 from ttc.hardware.program import Program
 from ttc.hardware.targets import Target
 from ttc.hardware.tensors import TensorSpec
+from ttc.hardware.tracing import Trace
 
 # A device's own tensor object. Its memory is freed when the last reference to it, or to a view of it, goes.
 Handle = Any
@@ -60,8 +61,8 @@ class Device(abc.ABC):
     def bind(self, op: DeviceOp) -> Kernel:
         """Check a `ttnn.*` op and do all the work that does not depend on values."""
 
-    def traced(self, body: Kernel, read_only: int, name: str) -> Kernel:
-        """`body`, replayed from a recording. It never writes to its first `read_only` inputs."""
+    def traced(self, body: Kernel, trace: Trace, name: str) -> Kernel:
+        """`body`, which runs the region of `trace`, replayed from a recording."""
         return body
 
     def synchronize(self) -> None:  # noqa: B027

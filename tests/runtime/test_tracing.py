@@ -5,11 +5,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import ttc
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
+from ttc.hardware.estimate import estimate_program
+from ttc.hardware.plan import plan_memory
 from ttc.hardware.targets import TARGETS
 from ttc.runtime.buffer import Buffer
 from ttc.runtime.devices.sim import Simulator
+from ttc.runtime.devices.ttnn.pinning import MOST_MISSES, STEADY_CALLS, Pinning
 from ttc.runtime.executor import Executable
 
 X, W = np.random.default_rng(0).standard_normal((2, 32, 32), np.float32)
@@ -37,8 +41,8 @@ class Recorder(Simulator):
     def upload(self, array, spec):
         return self._noting("upload", super().upload)(array, spec)
 
-    def traced(self, body, read_only, name):
-        self.read_only = read_only
+    def traced(self, body, trace, name):
+        self.read_only = len(trace.read_only)
 
         def record(*handles):
             self._is_recording = True
@@ -77,3 +81,56 @@ def test_what_cannot_be_traced_runs_untraced_and_says_so(function, reason, caplo
     np.testing.assert_allclose(run(function, device, enable_trace=True)[0], function(W, X), atol=1e-4)
     assert device.read_only is None
     assert any("runs untraced" in message and reason in message for message in caplog.messages)
+
+
+def compiled(function, *arguments, donated=(), **options):
+    return ttc.compile(jax.jit(function, donate_argnums=donated).lower(*arguments), **options)._program
+
+
+def swapping(trips):
+    def function(a, b):
+        kept, _ = jax.lax.fori_loop(0, trips, lambda _, pair: pair[::-1], (a, b))
+        return kept, a @ b
+
+    return function
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda a, b: (a @ b, b @ a), lambda a, b: (b, a @ b), lambda a, b: (b.T @ a, a), *map(swapping, (70, 71))],
+)
+def test_results_that_are_copied_back_to_donated_arguments_keep_their_values(function):
+    program, device = compiled(function, W, X, donated=(0, 1), enable_trace=True), Recorder()
+    got = Executable(program, device)([Buffer.from_host(W), Buffer.from_host(X)], (0, 1))
+    assert "ttnn.copy" in device.recorded
+    np.testing.assert_allclose([result.numpy() for result in got], function(W, X), atol=0.1)
+
+
+def test_a_cache_under_a_trace_is_neither_copied_nor_held_twice():
+    cache, row = (jax.ShapeDtypeStruct((1, 8, length, 64), "bfloat16") for length in (1024, 1))
+
+    def step(cache, row, at):
+        return jax.lax.dynamic_update_slice(cache, row, (0, 0, at, 0))
+
+    plain, traced = (compiled(step, cache, row, np.int32(0), donated=0, enable_trace=on) for on in (False, True))
+    assert estimate_program(traced).dram_bytes == estimate_program(plain).dram_bytes
+    assert plan_memory(traced).peak_dram_bytes < 1.1 * plan_memory(plain).peak_dram_bytes
+
+
+def pinned_in_turn(storages, **kinds):
+    pinning = Pinning([0], **{"carried": (), "fixed": ()} | kinds)
+    return [pinning.observe([storage]) or pinning.pinned for storage in storages]
+
+
+def test_an_input_that_keeps_changing_is_copied_until_it_settles():
+    turns = pinned_in_turn("aabb" + "c" * (STEADY_CALLS + 1))
+    assert turns == [None, {0}, None, *[set()] * (STEADY_CALLS + 1), {0}]
+
+
+@pytest.mark.parametrize("kind", ["carried", "fixed"])
+def test_a_new_cache_or_sharded_weight_is_pinned_however_often_it_comes(kind):
+    assert pinned_in_turn("aabbccdd", **{kind: [0]}) == [None, {0}] * 4
+
+
+def test_a_donated_input_that_never_comes_back_is_copied():
+    assert pinned_in_turn(range(MOST_MISSES + 1), carried=[0]) == [*[None] * MOST_MISSES, set()]

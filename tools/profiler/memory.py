@@ -101,5 +101,6 @@ def _held(moment: Moment, contents: Contents, buffer: str, banks: int, names: Ma
         held.append(Held(f"circular buffers of {op.name}", None, moment.scratch.circular_buffer_bytes, op.location))
     if rest := total - sum(each.size for each in held):
         temporary = moment.scratch.l1_bytes if buffer == "l1" else moment.scratch.dram_bytes
-        held.append(Held(f"temporaries of {op.name}" if temporary else "semaphores", None, rest, op.location))
+        is_ops_own = temporary or buffer == "dram"
+        held.append(Held(f"temporaries of {op.name}" if is_ops_own else "semaphores", None, rest, op.location))
     return sorted(held, key=lambda each: -each.size)

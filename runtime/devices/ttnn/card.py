@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,14 +14,12 @@ from ttc.hardware.ops import DeviceOp
 from ttc.hardware.program import Program
 from ttc.hardware.targets import Target
 from ttc.hardware.tensors import TensorSpec
+from ttc.hardware.tracing import Trace
 from ttc.runtime.devices.cards import DEVICE_FOLDER, find_ttsim, list_cards
 from ttc.runtime.devices.device import Device, Handle, Kernel, MemoryStats
 from ttc.runtime.devices.ttnn.environment import package_folder
 from ttc.runtime.devices.ttnn.system import Held, HeldTensor, OpenSystem
 from ttc.runtime.logs import logger
-
-if TYPE_CHECKING:
-    from ttc.runtime.devices.ttnn.library import Library
 
 
 class CardDevice(Device):
@@ -44,11 +41,6 @@ class CardDevice(Device):
     def _hold(self, tensor: Handle) -> HeldTensor:
         return HeldTensor(self.system, self.mesh.shape, tensor)
 
-    def _on_held(self, make: Callable[[Library], Kernel]) -> Kernel:
-        held = Held(self.system, self.mesh.shape, make)
-        held.get()
-        return lambda *handles: [self._hold(result) for result in held.get()(*(handle.get() for handle in handles))]
-
     def begin(self, program: Program) -> None:
         self.system.library(self.mesh.shape)
 
@@ -64,7 +56,13 @@ class CardDevice(Device):
 
     def bind(self, op: DeviceOp) -> Kernel:
         call, results = op.expression(), [value.spec for value in op.results]
-        kernel = self._on_held(lambda library: library.bind(call, results))
+        bound = Held(self.system, self.mesh.shape, lambda library: library.bind(call, results))
+        bound.get()
+        self.system.calls_with_semaphores += bool(op.semaphores)
+
+        def kernel(*handles: HeldTensor) -> Sequence[HeldTensor]:
+            return [self._hold(result) for result in bound.get()(*(handle.get() for handle in handles))]
+
         if not logger.isEnabledFor(logging.DEBUG):
             return kernel
 
@@ -82,23 +80,21 @@ class CardDevice(Device):
             return "TT_RUNTIME_ENABLE_PROGRAM_CACHE is 0"
         return "the cluster is a mock" if is_mock_cluster() else ""
 
-    def traced(self, body: Kernel, read_only: int, name: str) -> Kernel:
+    def traced(self, body: Kernel, trace: Trace, name: str) -> Kernel:
         if why := self.tracing_obstacle:
             logger.warning("ttc: %s runs untraced: %s", name, why)
             return body
         from ttc.runtime.devices.ttnn.traces import Tracer  # it imports ttnn
 
-        def on_tensors(*tensors: Handle) -> list[Handle]:
-            return [result.get() for result in body(*map(self._hold, tensors))]
-
-        return self._on_held(lambda library: Tracer(library, on_tensors, read_only, name))
+        tracer = Held(self.system, self.mesh.shape, lambda library: Tracer(library, self._hold, body, trace, name))
+        return lambda *handles: tracer.get()(handles, self.system.calls_with_semaphores)
 
     def synchronize(self) -> None:
         with self.lock:
             self.system.library().synchronize()
 
     def storage_id(self, handle: HeldTensor) -> object:
-        return self.system.library(self.mesh.shape).storage_id(handle.get())
+        return handle.storage_id()
 
     def memory_stats(self) -> MemoryStats:
         with self.lock:

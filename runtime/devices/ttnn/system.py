@@ -33,6 +33,7 @@ class OpenSystem:
         self._target, self._trace_region_bytes = target, trace_region_bytes
         self._library: Library | None = None
         self._has_ended = False
+        self.calls_with_semaphores = 0  # each leaves some in L1, perhaps where an older trace keeps its tensors
         self.library(shape)
         atexit.register(self._end)
 
@@ -91,6 +92,13 @@ class HeldTensor(Held):
     def __init__(self, system: OpenSystem, shape: MeshShape, tensor: Handle) -> None:
         super().__init__(system, shape, None)
         self._value, self._on_host = tensor, None
+        self._storage_id: object = None
+
+    def storage_id(self) -> object:
+        """Asked of every weight in every call, so ttnn is asked only once."""
+        if self._storage_id is None:
+            self._storage_id = self._system.library(self._shape).storage_id(self.get())
+        return self._storage_id
 
     def get(self) -> Handle:
         tensor = super().get()
@@ -104,7 +112,7 @@ class HeldTensor(Held):
     def put_aside(self, library: Library) -> None:
         if self._value is not None:
             self._on_host, self._make = library.put_aside(self._value, is_replicated=self._shape == ONE_CHIP.shape)
-            self._value = None
+            self._value = self._storage_id = None
 
     def forget(self) -> None:
         super().forget()

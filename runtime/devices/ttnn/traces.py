@@ -3,91 +3,107 @@
 from __future__ import annotations
 
 import weakref
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import ttnn
 
 from ttc.hardware.errors import DeviceError
 from ttc.hardware.tensors import DRAM, TensorSpec
+from ttc.hardware.tracing import Trace
 from ttc.runtime.devices.device import Handle, Kernel
 from ttc.runtime.devices.ttnn import graphs
 from ttc.runtime.devices.ttnn.library import Library
+from ttc.runtime.devices.ttnn.pinning import Pinning
 from ttc.runtime.devices.ttnn.refusals import reported
 from ttc.runtime.devices.ttnn.support import capturing
+from ttc.runtime.devices.ttnn.system import HeldTensor
 from ttc.runtime.logs import logger
 
 _WORD_BYTES = 4
-_MOST_CHANGES = 3  # an input that has ended this many traces is copied from then on
+
+Hold = Callable[[Handle], HeldTensor]
 
 
 class Tracer:
-    """The first call runs op by op, which compiles the kernels, and the second is recorded.
+    """The first call runs op by op, which compiles the kernels. `Pinning` says which later one is recorded."""
 
-    The trace reads in place those read-only inputs that were the same tensors in both calls, such as weights. When
-    one of these changes, it all starts over.
-    """
-
-    def __init__(self, library: Library, body: Kernel, read_only: int, name: str) -> None:
-        self._library, self._body, self._read_only, self._name = library, body, read_only, name
-        self._previous: list[object] | None = None  # the storage of the read-only inputs of the last untraced call
-        self._pinned: set[int] = set()
-        self._changes: Counter[int] = Counter()  # how many traces each input has ended
-        self._trace: _Trace | None = None
+    def __init__(self, library: Library, hold: Hold, body: Kernel, trace: Trace, name: str) -> None:
+        self._library, self._hold, self._body, self._trace, self._name = library, hold, body, trace, name
+        self._carried = trace.carried
+        fixed = [at for at, spec in enumerate(trace.read_only) if spec.memory != DRAM]
+        self._pinning = Pinning([*range(len(trace.read_only)), *self._carried], self._carried, fixed)
+        self._recording: _Recording | None = None
+        self._recorded_for: object = None
         self._has_failed = False
 
-    def __call__(self, *handles: Handle) -> Sequence[Handle]:
-        storages = [self._library.storage_id(handle) for handle in handles[: self._read_only]]
-        same = {index for index, pair in enumerate(zip(storages, self._previous or ())) if pair[0] == pair[1]}
-        staged = {index for index, handle in enumerate(handles) if isinstance(handle, dict)}  # cannot be copied
-        if self._trace and not self._pinned <= same:
-            self._changes.update(self._pinned - same)
-            self._trace = None
-        elif not self._trace and not self._has_failed and self._previous is not None and staged <= same:
-            self._pinned = staged | {index for index in same if self._changes[index] < _MOST_CHANGES}
-            self._record(handles)
-        if self._trace is None:
+    def __call__(self, handles: Sequence[HeldTensor], semaphores: int) -> Sequence[HeldTensor]:
+        """`semaphores` changes whenever another program may have taken L1 for good."""
+        self._pinning.observe([handle.storage_id() for handle in handles])
+        pinned = self._pinning.pinned
+        if (pinned, semaphores) != self._recorded_for:
+            self._recording, self._recorded_for = None, (pinned, semaphores)
+            if pinned is not None and not self._has_failed:
+                self._record(handles, pinned)
+        if self._recording:
+            logger.debug("ttc: replaying the trace of %s", self._name)
+            with reported(f"ttnn cannot replay the trace of {self._name}"):
+                results = self._recording.replay(handles)
+        else:
             results = self._body(*handles)
-            self._previous = storages
-            return results
-        logger.debug("ttc: replaying the trace of %s", self._name)
-        with reported(f"ttnn cannot replay the trace of {self._name}"):
-            return self._trace.replay(handles)
+        for result, place in zip(results, self._trace.places):
+            if place in self._carried:
+                self._pinning.expect(place, result.storage_id())
+        return results
 
-    def _record(self, handles: Sequence[Handle]) -> None:
+    def _record(self, handles: Sequence[HeldTensor], pinned: Collection[int]) -> None:
         self._library.release_retired_traces()
         try:
             with reported("ttnn cannot record it"):
-                self._trace = _Trace(self._library, self._body, handles, self._pinned)
+                self._recording = _Recording(self._library, self._hold, self._body, self._trace, handles, pinned)
             logger.info("ttc: recorded a trace of %s", self._name)
         except DeviceError as error:
             self._has_failed = True
             logger.warning("ttc: %s runs untraced: %s", self._name, error.cause)
 
 
-class _Trace:
-    """A replay uses the addresses of the recording, so the trace owns its inputs, its results and all between."""
+class _Recording:
+    """It owns the copies of the inputs that are not pinned, the results that lie in no input, and all between."""
 
-    def __init__(self, library: Library, body: Kernel, handles: Sequence[Handle], pinned: Collection[int]) -> None:
-        self._device = library.device
-        self._copies = {index: ttnn.clone(tensor) for index, tensor in enumerate(handles) if index not in pinned}
+    def __init__(
+        self,
+        library: Library,
+        hold: Hold,
+        body: Kernel,
+        trace: Trace,
+        handles: Sequence[HeldTensor],
+        pinned: Collection[int],
+    ) -> None:
+        self._device, self._hold = library.device, hold
+        self._copies = {at: ttnn.clone(handle.get()) for at, handle in enumerate(handles) if at not in pinned}
+        inputs = [hold(self._copies[at]) if at in self._copies else handle for at, handle in enumerate(handles)]
         self._id = ttnn.begin_trace_capture(self._device)
         weakref.finalize(self, library.retired_traces.append, self._id)
         try:
             with capturing(ttnn.graph.RunMode.NORMAL) as nodes:
-                self._results = body(*(self._copies.get(index, handle) for index, handle in enumerate(handles)))
+                results = body(*inputs)
         finally:
             ttnn.end_trace_capture(self._device, self._id)
+        self._results: list[Handle] = []  # the position of the caller's own input, or a tensor to copy
+        for result, place in zip(results, trace.places):
+            is_callers = place in pinned or 0 <= place < len(trace.read_only)
+            if is_callers and result.storage_id() != inputs[place].storage_id():
+                raise DeviceError("ttnn has not left a result where the compiler expects it")
+            self._results.append(place if is_callers else result.get())
         used = graphs.buffers(nodes, ttnn.BufferType.DRAM)
         end = max((buffer["address"] + buffer["max_size_per_bank"] for buffer in used), default=0)
         self._reserved = _reserve_dram_below(library, end)
 
-    def replay(self, handles: Sequence[Handle]) -> list[Handle]:
-        for index, place in self._copies.items():
-            ttnn.copy(handles[index], place)
+    def replay(self, handles: Sequence[HeldTensor]) -> list[HeldTensor]:
+        for at, place in self._copies.items():
+            ttnn.copy(handles[at].get(), place)
         ttnn.execute_trace(self._device, self._id, blocking=False)
-        return [ttnn.clone(result) for result in self._results]
+        return [handles[each] if isinstance(each, int) else self._hold(ttnn.clone(each)) for each in self._results]
 
 
 def _reserve_dram_below(library: Library, end: int) -> list[Handle]:

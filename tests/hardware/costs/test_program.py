@@ -121,8 +121,8 @@ def test_trace_helps_small_ops_and_costs_large_ones_a_copy():
     assert gain(tiled(4096, 4096)) == pytest.approx(20 / 21, rel=0.01)
 
 
-@pytest.mark.parametrize(("traced", "owned", "copies"), [(False, True, 0), (True, False, 1), (True, True, 2)])
-def test_a_trace_copies_results_out_and_donated_arguments_in(traced, owned, copies):
+@pytest.mark.parametrize(("traced", "owned", "copies"), [(False, True, 0), (True, False, 1), (True, True, 1)])
+def test_a_trace_copies_a_new_result_out_or_back_to_a_donated_argument(traced, owned, copies):
     b = Builder()
     assert b.cost(chain(b, b.load(MIB, owned=owned), 1), traced).dram_bytes == (1 + copies) * (2 << 20)
 

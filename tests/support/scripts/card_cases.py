@@ -77,12 +77,31 @@ def trace(call):
     return results
 
 
+def carried_trace(call):
+    """A cache that is updated in place, a product that is copied back, and then all of it from new arrays."""
+
+    def step(weight, cache, hidden, at):
+        hidden = jnp.tanh(hidden @ weight)
+        cache = jax.lax.dynamic_update_slice(cache, hidden[:2].reshape(1, 2, 1, 64), (0, 0, at, 0))
+        return cache.sum(2), cache, hidden @ weight, at + 1
+
+    traced, other = call(step, donated=(1, 2, 3), tt_enable_trace=True), call(lambda x: x + x)
+    weight, results = jax.device_put(normal(64, 64, scale=0.2, dtype=jnp.bfloat16)), []
+    for _ in range(2):
+        state = jax.device_put([*(normal(*s, dtype=jnp.bfloat16) for s in ((1, 2, 32, 64), (32, 64))), np.int32(3)])
+        for _ in range(4):
+            total, *state = traced(weight, *state)
+            results += [total, other(normal(32, 64))]
+        results += state[:2]
+    return results
+
+
 def run(case, platform):
     global random
     random = np.random.default_rng(0)
 
-    def call(function, **options):
-        return jax.jit(function, compiler_options=options if platform == "tt" else None)
+    def call(function, donated=(), **options):
+        return jax.jit(function, donate_argnums=donated, compiler_options=options if platform == "tt" else None)
 
     with jax.default_device(jax.devices(platform)[0]):
         results = jax.tree.leaves(case(call))

@@ -44,7 +44,7 @@ def test_jit_runs_quietly_through_the_library(on_mock, tmp_path):
 
 
 @pytest.mark.parametrize("target", ["n150", "n300"])
-def test_a_trace_keeps_its_memory_and_follows_its_weights(on_mock, target):
+def test_a_trace_keeps_its_memory_and_makes_few_calls(on_mock, target):
     command = [sys.executable, SCRIPTS / "trace_on_mock.py", target]
     done = subprocess.run(
         command, env=on_mock | script_environment(TARGETS[target]), capture_output=True, text=True, timeout=600
@@ -70,11 +70,12 @@ def test_ttsim_agrees_with_the_cpu(case, tmp_path):
 
 
 @needs_ttsim
-def test_ttsim_replays_a_trace(tmp_path):
+@pytest.mark.parametrize(("case", "replays"), [("trace", 4), ("carried_trace", 6)])
+def test_ttsim_replays_a_trace(case, replays, tmp_path):
     fast_dispatch = {name: value for name, value in os.environ.items() if name != "TT_METAL_SLOW_DISPATCH_MODE"}
-    pcc, log = run("trace", fast_dispatch, tmp_path)
+    pcc, log = run(case, fast_dispatch, tmp_path)
     assert pcc >= 0.99
-    assert log.count("replaying the trace") == 4
+    assert log.count("replaying the trace") == replays
 
 
 @needs_ttsim
