@@ -33,6 +33,7 @@ from ttc.passes.kernels import assign_kernel_registers
 from ttc.passes.legalize.entry import is_ttir
 from ttc.passes.legalize.module import adopt_ttir, make_plain
 from ttc.passes.lower.function import lower_to_ttnn
+from ttc.passes.lower.narrowing import narrow_calls
 from ttc.passes.lower.verify import verify_ttnn
 from ttc.passes.partition import legalize_part, on_mesh_of
 from ttc.passes.partition.plans import UNSPLIT, Plan, Unsuitable, mark
@@ -76,6 +77,7 @@ TTNN_PASSES = (
     Pass("ttir-to-ttnn", lower_to_ttnn),
     Pass("ttnn-fuse", fuse.fuse_calls, 1),
     Pass("ttnn-cluster", cluster_elementwise),
+    Pass("ttnn-narrow", narrow_calls),
     Pass("ttnn-configure", placement.configure_ops),
     Pass("ttnn-schedule", placement.schedule_ops, 2),
     Pass("ttnn-drop-barriers", placement.drop_barriers),

@@ -16,6 +16,7 @@ class Precision:
     assumes_finite: bool = False  # a value may be multiplied by 0, or have a mask added, in order to drop it
     follows_requests: bool = True  # of a product, for more precision
     keeps_float32: bool = True  # in softmax and norms, where ttnn's own keep 10 bits
+    is_rough: bool = False  # layers of many rows take one pass, sums of 16 bits, and the chip's rough gelu and exp
 
 
 _BALANCED = Precision(
@@ -30,6 +31,11 @@ PRECISIONS = {
     "accurate": Precision(),
     "balanced": _BALANCED,
     "fast": replace(
-        _BALANCED, gated_weights="bfloat4_b", activations="bfloat8_b", math_fidelity="HiFi2", keeps_float32=False
+        _BALANCED,
+        gated_weights="bfloat4_b",
+        activations="bfloat8_b",
+        math_fidelity="HiFi2",
+        keeps_float32=False,
+        is_rough=True,
     ),
 }

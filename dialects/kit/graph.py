@@ -65,7 +65,14 @@ class Tensor:
 
     def place(self, memory: Memory) -> Self:
         """Put a device tensor in another memory."""
-        self.spec = self.spec._replace(memory=memory)
+        return self._become(self.spec._replace(memory=memory))
+
+    def store_as(self, device_format: str) -> Self:
+        """Give a device tensor another format. The caller sees to it that its producer and its users agree."""
+        return self._become(self.spec._replace(dtype=device_format))
+
+    def _become(self, spec: TensorSpec) -> Self:
+        self.spec, self.dtype = spec, spec.dtype
         self._value.set_type(self.owner.module.type_of(self.spec))
         return self
 

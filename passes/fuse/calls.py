@@ -1,7 +1,5 @@
 """Merges neighbouring ttnn calls that one call can do."""
 
-import functools
-
 from ttc.dialects import ttnn
 from ttc.dialects.kit import Function, Op, Tensor, rewrite
 from ttc.hardware import dtypes
@@ -61,22 +59,5 @@ def merge_reshapes(op: ttnn.Reshape) -> Tensor | None:
     return None
 
 
-def compress_between_products(context: PassContext, op: ttnn.Matmul) -> Tensor | None:
-    """With enable_bfp8_conversion, a product that only feeds another is kept as bfloat8_b."""
-    x = op.input_tensor_a
-    if (
-        context.precision.activations
-        and isinstance(x, ttnn.Matmul)
-        and x.dtype != "bfloat8_b"
-        and _only_for(x, op)
-        and not op.transpose_a
-    ):
-        return op.clone(input_tensor_a=x.clone(dtype="bfloat8_b"))
-    return None
-
-
 def fuse_calls(function: Function, context: PassContext) -> None:
-    compress = functools.partial(compress_between_products, context)
-    rewrite(
-        function.block, (fuse_result_activation, fuse_gate, fuse_clamp, fuse_output_heads, merge_reshapes, compress)
-    )
+    rewrite(function.block, (fuse_result_activation, fuse_gate, fuse_clamp, fuse_output_heads, merge_reshapes))

@@ -1,0 +1,132 @@
+"""Spends what the option `precision` allows on calls of many rows: their formats, their sums and their functions.
+
+A product of one row of tiles waits for its weight, and would gain nothing. One whose weight is not compressed may
+stand for a gather or for a product of integers, and stays exact.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from ttc.dialects import ttnn
+from ttc.dialects.kit import Function, Op, Tensor
+from ttc.hardware.dtypes import BLOCK_FLOATS, NATIVE_FLOATS
+from ttc.hardware.formats import BLOCK_FLOAT_GROUP
+from ttc.hardware.ops.convolution import ConvConfig
+from ttc.hardware.ops.settings import ComputeConfig
+from ttc.hardware.targets import TILE
+from ttc.hardware.tensors import has_padding
+from ttc.passes.context import PassContext
+
+PRODUCTS_PER_CAST = 3  # so many narrow results pay for widening one tensor again
+
+
+def narrow_calls(function: Function, context: PassContext) -> None:
+    precision = context.precision
+    for op in function.block.walk() if precision.convolution_weights else ():
+        if isinstance(op, ttnn.Conv2d):
+            _compress_convolution(op, context)
+    narrowed: set[Tensor] = set()
+    for op in function.block.walk() if precision.activations else ():
+        if _is_layer(op) and op.results[0] not in narrowed:
+            group = _sharing_a_format(op.results[0])
+            narrowed.update(group)
+            _narrow(group, precision.activations)
+    for op in function.block.walk() if precision.is_rough else ():
+        _roughen(op, context)
+
+
+def _compress_convolution(op: ttnn.Conv2d, context: PassContext) -> None:
+    config = op.conv_config or ConvConfig()
+    config = replace(config, weights_dtype=config.weights_dtype or context.precision.convolution_weights)
+    op.update(conv_config=config, compute_config=_at_most(op.compute_config, "HiFi2", context))
+
+
+def _at_most(config: ComputeConfig, fidelity: str, context: PassContext) -> ComputeConfig:
+    is_free = context.math_fidelity == "auto" and config.math_fidelity != "LoFi"
+    return replace(config, math_fidelity=fidelity) if is_free else config
+
+
+def _has_many_rows(x: Tensor) -> bool:
+    return x.size > TILE * x.shape[-1]
+
+
+def _is_layer(op: Any) -> bool:
+    """A product or a convolution of many rows, with compressed weights."""
+    if isinstance(op, ttnn.Conv2d):
+        return bool(op.conv_config and op.conv_config.weights_dtype)
+    return isinstance(op, ttnn.Matmul) and op.input_tensor_b.dtype in BLOCK_FLOATS and _has_many_rows(op)
+
+
+def _passed_on(op: Any) -> list[Tensor]:
+    """The operands whose format the call's results have, if it takes block floats."""
+    if isinstance(op, ttnn.Add | ttnn.Multiply):  # not with a broadcast term, which may be a mask of huge numbers
+        return op.operands if [x.shape for x in op.operands] == [op.shape] * 2 else []
+    if isinstance(op, ttnn.Reshape):
+        return op.operands if op.record().shares_storage else []
+    carries = ttnn.Relu | ttnn.Clamp | ttnn.Pool2d | ttnn.SplitHeads | ttnn.ConcatenateHeads | ttnn.Attention
+    return op.operands[:1] if isinstance(op, carries) else []
+
+
+def _sharing_a_format(first: Tensor) -> list[Tensor]:
+    group = {first: None}
+    pending = [first]
+    while pending:
+        x = pending.pop()
+        for op in (x.producer, *x.users):
+            operands = _passed_on(op)
+            if op and operands and (op is x.producer or x in operands):
+                found = [each for each in (*operands, *op.results) if each not in group]
+                group.update(dict.fromkeys(found))
+                pending += found
+    return list(group)
+
+
+def _takes_block_floats(op: Any, x: Tensor) -> bool:
+    if isinstance(op, ttnn.Attention):  # a block float's padding cannot be filled
+        return x is not op.attn_mask and (x is op.input_tensor_q or not has_padding(x.spec))
+    if isinstance(op, ttnn.Matmul):  # the weight's padding is zero, and so cancels that of `x`
+        return op.input_tensor_b.dtype in BLOCK_FLOATS and x not in op.operands[1:] and not op.transpose_a
+    return x in _passed_on(op) or (isinstance(op, ttnn.Conv2d) and x is op.input_tensor)
+
+
+def _can_be_narrow(x: Tensor) -> bool:
+    """Padded columns must not share an exponent with real ones."""
+    is_made_narrow = _is_layer(x.producer) or _passed_on(x.producer)
+    return bool(is_made_narrow) and x.dtype in NATIVE_FLOATS and x.shape[-1] % BLOCK_FLOAT_GROUP == 0
+
+
+def _refusing(x: Tensor) -> Iterator[Op]:
+    return (op for op in dict.fromkeys(x.users) if not _takes_block_floats(op, x))
+
+
+def _narrow(group: list[Tensor], device_format: str) -> None:
+    """A residual stream that a norm reads after every sum stays as it is, and so keeps its outliers' neighbours."""
+    refused = {x: users for x in group if (users := list(_refusing(x)))}
+    products = sum(_is_layer(x.producer) for x in group)
+    if not all(map(_can_be_narrow, group)) or products < PRODUCTS_PER_CAST * len(refused):
+        return
+    wide = group[0].dtype
+    for x in group:
+        x.store_as(device_format)
+    for x, users in refused.items():
+        assert x.producer
+        with x.producer.after():
+            widened = ttnn.Typecast(x, wide)
+        for op in users:
+            op.swap_operand(x, widened)
+
+
+def _roughen(op: Any, context: PassContext) -> None:
+    if isinstance(op, ttnn.Attention) and op.input_tensor_q.shape[2] > TILE:
+        op.update(
+            compute_kernel_config=replace(op.compute_kernel_config, math_approx_mode=True, fp32_dest_acc_en=False)
+        )
+    elif _is_layer(op) and op.dtype != "float32":
+        name = "compute_config" if isinstance(op, ttnn.Conv2d) else "compute_kernel_config"
+        config = replace(_at_most(getattr(op, name), "LoFi", context), fp32_dest_acc_en=False)
+        op.update(
+            **{name: config}, activation="gelu_rough" if op.activation in ("gelu", "gelu_tanh") else op.activation
+        )
