@@ -11,7 +11,7 @@ from ttc.passes.context import PassContext
 from ttc.runtime import host
 
 MAX_EVALUATED = 1 << 26  # elements
-_LAYERS = ttir.Matmul | ttir.Conv2d | ttir.Embedding | ttir.Norm
+_LAYERS = ttir.Matmul | ttir.ExpertMatmul | ttir.Conv2d | ttir.Embedding | ttir.Norm
 
 
 def can_prepare(op: Op) -> bool:
@@ -108,6 +108,8 @@ def _weight_operands(op: Op, after_layer: set[Tensor]) -> Iterable[Tensor]:
     match op:
         case ttir.Matmul(_, b):
             return op.operands[1 if b.rank == 2 else 2 :]
+        case ttir.ExpertMatmul(_, b):
+            return [b]
         case ttir.Conv2d() | ttir.Embedding() | ttir.Norm():
             return op.operands[1:]
         case ttir.Add(ttir.Embedding() | ttir.Reshape(ttir.Embedding()), positions):

@@ -9,6 +9,7 @@ from ttc.hardware.ops import (  # noqa: F401 (they declare the calls)
     collectives,
     convolution,
     elementwise,
+    experts,
     generic,
     heads,
     indexing,

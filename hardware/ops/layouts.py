@@ -163,7 +163,7 @@ class ToLayout(Copy, IdleWhenSame, name="ttnn.to_layout"):
 
     def rule(self, chip: Chip) -> Scratch:
         source, result, call = self.tensor, self.result, Footprint(chip)
-        self.require_formats(PLAIN_FORMATS, source)
+        self.require_formats(PLAIN_FORMATS + ("uint16",) * (source.layout != result.layout == "row_major"), source)
         self.require_formats((source.dtype,), result)
         self.require_interleaved(source, result)
         self.require(source.layout != result.layout or source == result, "ignores memory_config where the layout stays")

@@ -52,10 +52,14 @@ def in_groups(kind: type[ttir.Reduction], rows: Tensor, size: int) -> Tensor:
     return build.swap_last(build.reshape(kind(columns, (1,)), (groups, count)))
 
 
+def _are_few(context: PassContext, rows: int) -> bool:
+    return 0 < ceil_div(rows, TILE) <= context.chip.cores // 8
+
+
 def _is_long(context: PassContext, x: Tensor, dimension: int, length: int = MIN_LENGTH) -> bool:
     is_last = math.prod(x.shape[dimension % x.rank + 1 :]) == 1
     rows = x.size // max(1, x.shape[dimension])
-    return is_last and x.shape[dimension] >= length and 0 < ceil_div(rows, TILE) <= context.chip.cores // 8
+    return is_last and x.shape[dimension] >= length and _are_few(context, rows)
 
 
 def _reduced(kind: type[ttir.Reduction], rows: Tensor) -> Tensor:
@@ -103,16 +107,24 @@ def _scanned(columns: Tensor) -> Tensor:
     return build.slice_along(build.reshape(build.permute(sums, (1, 0, 2)), whole.shape), 0, 0, length)
 
 
-def _cumsum(op: ttir.Cumsum) -> Tensor:
-    rows = as_rows(op.input, op.dimension % op.rank)
-    sums = _scanned(build.swap_last(build.cast(rows, "float32") if op.dtype == "bfloat16" else rows))
-    return build.reshape(build.cast(build.swap_last(sums), op.dtype), op.shape)
+def _cumsum(context: PassContext, op: ttir.Cumsum) -> Tensor | None:
+    dimension = op.dimension % op.rank
+    length, is_first = op.shape[dimension], math.prod(op.shape[:dimension]) == 1
+    is_tall = is_first and length >= MIN_SCAN_LENGTH and _are_few(context, op.size // length)
+    if not is_tall and not _is_long(context, op, dimension, MIN_SCAN_LENGTH):
+        return None
+    x = build.cast(op.input, "float32") if op.dtype == "bfloat16" else op.input
+    if is_tall:
+        sums = _scanned(build.reshape(x, (length, -1)))
+    else:
+        sums = build.swap_last(_scanned(build.swap_last(as_rows(x, dimension))))
+    return build.reshape(build.cast(sums, op.dtype), op.shape)
 
 
 def share_row(context: PassContext, op: Tensor) -> Tensor | None:
     match op:
-        case ttir.Cumsum(x, dimension) if x.dtype in (*NATIVE_FLOATS, "int32"):
-            return _cumsum(op) if _is_long(context, x, dimension, MIN_SCAN_LENGTH) else None
+        case ttir.Cumsum(x) if x.dtype in (*NATIVE_FLOATS, "int32"):
+            return _cumsum(context, op)
         case _ if op.operands[0].dtype not in NATIVE_FLOATS:
             return None
         case ttir.Softmax(x, dimension) | ttir.LogSoftmax(x, dimension) if _is_long(context, x, dimension):

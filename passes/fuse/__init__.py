@@ -14,6 +14,7 @@ from ttc.passes.fuse import (
     convolution,
     decoding,
     enlarging,
+    experts,
     groups,
     head_gradients,
     labels,
@@ -35,11 +36,13 @@ __all__ = ["fold_layers", "fuse_calls", "fuse_heads", "fuse_layers"]
 _FUSED = (
     *(ttir.Linear, ttir.Conv2d, ttir.Pool2d, ttir.Norm, ttir.Softmax, ttir.LogSoftmax, ttir.Gelu, ttir.GeluTanh),
     *(ttir.Silu, ttir.Attention, ttir.SplitHeads, ttir.ConcatenateHeads, ttir.RotaryEmbedding, ttir.UpdateCache),
+    ttir.ExpertMatmul,
 )
 
 
 def fuse_layers(function: Function, context: PassContext) -> None:
     block = function.block
+    experts.choose_experts(function)
     attending = functools.partial(attention.fuse_attention, {}), attention.fuse_concatenate_heads
     layers: tuple[Pattern, ...] = (*activations.PATTERNS, *softmax.PATTERNS, *norms.PATTERNS, *attending)
     layers = *(layers if context.layer_fusion else softmax.PATTERNS), *decoding.PATTERNS, *linear.PATTERNS

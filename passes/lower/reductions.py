@@ -7,7 +7,7 @@ from ttc.dialects import ttir, ttnn
 from ttc.dialects.kit import Tensor
 from ttc.hardware import dtypes
 from ttc.hardware.targets import TILE
-from ttc.hardware.tensors import Shape, TensorSpec, has_padding, is_view
+from ttc.hardware.tensors import DRAM, Shape, TensorSpec, has_padding, is_view
 from ttc.passes.lower.forms import MAX_ROWS_RANK, Forms, lowers, usual_form
 from ttc.passes.native import compute_config
 
@@ -143,3 +143,13 @@ def matmul(forms: Forms, op: ttir.Matmul) -> Tensor:
     computed = forms.current(bias)  # for one row, the residual stream serves as the bias
     as_it_is = computed and 2 <= computed.rank <= a.rank and computed.shape[-1] == bias.size
     return ttnn.Linear(*fields, forms.tiled(bias, computed.shape) if computed and as_it_is else _row(forms, bias))
+
+
+@lowers(ttir.ExpertMatmul)
+def expert_matmul(forms: Forms, op: ttir.ExpertMatmul) -> Tensor:
+    is_each = op.a.shape[0] > 1
+    a, b = forms.tiled(op.a, op.a.shape[not is_each :]), forms.tiled(op.b, op.b.shape, op.weight_format or "")
+    row = TensorSpec((1, op.b.shape[0]), "bfloat16", "row_major", DRAM)
+    sparsity = forms.load(ttir.Full(1.0, row.shape, row.dtype), row)
+    indices = ttnn.ToLayout(ttnn.Typecast(forms.tiled(op.experts, (1, op.experts.size)), "uint16"), "row_major")
+    return ttnn.SparseMatmul(a, b, sparsity, indices, is_each, op.dtype, None, compute_config(forms.context, a, b))

@@ -6,7 +6,7 @@ import random
 
 import numpy as np
 
-from support.ttnn_ops import op
+from support.ttnn_ops import PRECISE, experts_op, op
 from ttc.hardware.arithmetic import BINARY, UNARY
 from ttc.hardware.shapes import resized
 from ttc.hardware.tensors import DRAM, L1, Memory, TensorSpec, ceil_div, is_view, matrix, round_up
@@ -326,6 +326,15 @@ def norm(draw, name):
     rows = {key: draw.beside(x, (1, x.shape[-1])) for key in ("weight", "bias") if draw.random() < 0.6}
     config = draw.compute_config()
     return operation(name, draw.result(x), input_tensor=x, epsilon=1e-5, compute_kernel_config=config, **rows)
+
+
+@form("sparse_matmul")
+def experts(draw, name):
+    count, height, depth, width = draw.choice(SHORT), *(draw.choice(SIDES) for _ in range(3))
+    a = draw.tensor((count, height, depth)[draw.choice([0, 1]) :], draw.choice(["bfloat16", "float32"]), 0.02)
+    b = draw.tensor((count + draw.choice(SHORT), depth, width), draw.choice([a.dtype, "bfloat8_b"]), 0.02)
+    call = experts_op(a, b, count, a.dtype, compute_kernel_config=PRECISE)
+    return draw.choice([ladder[0] for group in call.candidates(draw.chip) for ladder in group] or [call])
 
 
 def heads(draw):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from support.rough_cases import rough_layers
-from support.ttnn_ops import EVERY_CALL, PRECISE, kernel_op, op, rows, tiled
+from support.ttnn_ops import EVERY_CALL, PRECISE, experts_op, kernel_op, op, rows, tiled
 from ttc.hardware import dtypes, formats
 from ttc.hardware.arithmetic import BINARY, UNARY
 from ttc.hardware.errors import DeviceError
@@ -76,6 +76,8 @@ def _within_domain(call, position, x):
             return x & 31
         case ("typecast", _) if not dtypes.is_float(call.result.dtype) or call.sources[0].dtype.startswith("u"):
             return np.clip(np.nan_to_num(x), 0 if "uint" in str(call.specs) else -2e9, 65535)
+        case ("sparse_matmul", 3):
+            return x % call.sparsity.size
         case ("where", 0) | ("logical_and" | "logical_or" | "logical_xor" | "logical_not", _):
             return (x > 0).astype(x.dtype)
         case ("embedding", 0) | ("gather" | "scatter" | "scatter_add", 1) | ("paged_update_cache", 2):
@@ -208,6 +210,13 @@ def _products(chip):
     yield product(a._replace(memory=Memory("l1", "block", (2, 2), 4, (32, 32))), b, result)
 
 
+def _experts():
+    for a, dtype in (tiled(5, 45), "bfloat16"), (tiled(3, 37, 45), "bfloat8_b"), (tiled(3, 1, 45), "bfloat4_b"):
+        yield experts_op(a, tiled(6, 45, 70, dtype=dtype), 3, compute_kernel_config=CONFIG)
+    a, b = tiled(3, 5, 45, dtype="float32"), tiled(6, 45, 70, dtype="float32")
+    yield experts_op(a, b, 3, "float32", compute_kernel_config=CONFIG)
+
+
 def _windows(dtype):
     window = {"batch_size": 1, "kernel_size": (3, 3), "stride": (1, 1), "padding": (1, 1, 1, 1)}
     image = tiled(1, 1, 35, 5, dtype=dtype)
@@ -272,11 +281,12 @@ def sweep_cases(chip):
         op("to_layout", x, tensor=x._replace(layout="row_major")),
         op("to_layout", rows(*x.shape, dtype="uint32"), tensor=x),
     ]
+    moves += [op("to_layout", rows(1, 37, dtype="uint16"), tensor=tiled(1, 37, dtype="uint16"))]
     moves += [op("repeat", x, input_tensor=x._replace(shape=(2, 5, 1)), repeat_dims=(1, 1, 37))]
     moves += [op("reshape", x._replace(shape=(37, 10)), input_tensor=x, shape=(37, 10))]
     for x in (tiled(2, 5, 37, dtype=dtype) for dtype in FLOATS):
         moves.append(op("fill_implicit_tile_padding", x, input_tensor=x, fill_value=-np.inf))
-    layers = [*_products(chip), *_attention(), *(call for dtype in FLOATS for call in _windows(dtype))]
+    layers = [*_products(chip), *_experts(), *_attention(), *(call for dtype in FLOATS for call in _windows(dtype))]
     layers += rough_layers()
     cases = [
         *(Case(each) for call in layers for each in _configured(call, chip)),

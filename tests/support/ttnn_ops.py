@@ -136,6 +136,19 @@ def _layers():
     yield op("avg_pool2d", tiled(1, 1, 256, 32), **pool, divisor_override=9)
 
 
+def experts_op(a, b, count, dtype="bfloat16", **settings):
+    lists = {"sparsity": rows(1, b.shape[0]), "indices": rows(1, count, dtype="uint16")}
+    result, is_each = tiled(count, a.shape[-2], b.shape[2], dtype=dtype), len(a.shape) == 3
+    return op(
+        "sparse_matmul", result, input_tensor_a=a, input_tensor_b=b, **lists, is_input_a_sparse=is_each, **settings
+    )
+
+
+def _experts():
+    unconfigured = experts_op(tiled(3, 5, 64), tiled(4, 64, 96), 3)
+    yield next(iter(unconfigured.candidates(WORMHOLE)))[0][0]
+
+
 def _transformer():
     q, k, heads = tiled(1, 4, 64, 64), tiled(1, 2, 64, 64), {"num_heads": 4, "num_kv_heads": 2}
     split = "transformer.split_query_key_value_and_split_heads"
@@ -174,4 +187,4 @@ def _kernels():
     yield kernel_op(generate(Stream(x.shape, terms, (1,)), (x,), (x,), WORMHOLE))
 
 
-EVERY_CALL = [*_kernels(), *_elementwise(), *_movement(), *_reductions(), *_layers(), *_transformer()]
+EVERY_CALL = [*_kernels(), *_elementwise(), *_movement(), *_reductions(), *_layers(), *_experts(), *_transformer()]

@@ -45,6 +45,7 @@ CASES = {
     "log_softmax": (jax.nn.log_softmax, f32(3, 1, LONG)),
     "argmax": (lambda x: x.argmax(-1), awkward(bf16(64, LONG))),
     "cumsum": (lambda x: x.cumsum(-1), f32(3, 5001, low=0, high=1)),
+    "cumsum down columns": (lambda x: x.cumsum(1), draw("int32", 1, 1100, 2, 20)),
     "cumsum of integers": (lambda x: x.cumsum(), draw("int32", 2000)),
     "pick": (picked, awkward(bf16(3, 2000)), draw("int32", 3, 2100, low=-5, high=2005)),
     "pick from a row that no core holds": (picked, f32(2, 270_000), draw("int32", 2, 40, low=0, high=269_999)),
