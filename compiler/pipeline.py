@@ -11,6 +11,7 @@ from ttc.compiler.dumps import Dumps
 from ttc.compiler.failures import Compilation, compiling
 from ttc.compiler.options import Options
 from ttc.compiler.program_writer import write_program
+from ttc.compiler.slow_ops import slow_op_warnings
 from ttc.dialects.context import parse
 from ttc.dialects.kit import Function, Module
 from ttc.dialects.ttkernel import KernelDefinition
@@ -114,7 +115,14 @@ def compile_source(
     watch: Watcher | None = None,
 ) -> Program:
     """`source` is StableHLO or TTIR, as text or bytecode. `name` is its file, and `shapes` fix dynamic inputs."""
-    request = Compilation(source, name, options, shapes)
+    program = _compile(Compilation(source, name, options, shapes), watch)
+    for warning in slow_op_warnings(program):
+        logger.warning("%s", warning)
+    return program
+
+
+def _compile(request: Compilation, watch: Watcher | None) -> Program:
+    options = request.options
     try:
         if not options.auto_shard:
             return _build(request, UNSPLIT, watch)

@@ -1,12 +1,13 @@
 """The cost model's walk of a program, as a list of ops and as a timeline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ttc.hardware.costs.cost import Cost
 from ttc.hardware.estimate import Repeat, Step
 from ttc.hardware.program import HostOp, Operation
+from ttc.hardware.rooflines import with_runs
 
 MAX_SPANS = 20_000  # beyond it, the later trips of loops are folded into one
 Steps = Sequence[Step | Repeat]
@@ -53,14 +54,6 @@ class Span(NamedTuple):
     start_ns: float
     ns: float
     times: int
-
-
-def with_runs(steps: Steps, runs: int = 1) -> Iterator[tuple[Step | Repeat, int]]:
-    """Every step once, in order, with how often it is reached."""
-    for step in steps:
-        yield step, runs
-        if isinstance(step, Repeat):
-            yield from with_runs(step.steps, runs * step.times)
 
 
 def list_calls(steps: Steps) -> list[Call]:

@@ -10,8 +10,9 @@ from typing import NamedTuple, TypeVar
 
 from ttc.hardware.estimate import ProgramCost, Repeat, estimate_program
 from ttc.hardware.program import Case, Program, While
+from ttc.hardware.rooflines import with_runs
 from ttc.hardware.targets import Chip, target_named
-from ttc.tools.profiler.calls import Call, Span, list_calls, timeline, with_runs
+from ttc.tools.profiler.calls import Call, Span, list_calls, timeline
 from ttc.tools.profiler.memory import Usage, watch_memory
 
 Key = TypeVar("Key")
