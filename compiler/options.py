@@ -17,6 +17,7 @@ _BOOLEANS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("fa
 _SPELLINGS: dict[str, Mapping[str, Any]] = {
     "precision": {name: name for name in PRECISIONS},
     "target": {name: name for name in TARGETS},
+    "weight_sharding": {name: name for name in ("auto", "always", "never")},
     "optimization_level": {"0": 0, "1": 1, "2": 2},
     "math_fidelity": {name.lower(): name for name in ("auto", "LoFi", "HiFi2", "HiFi3", "HiFi4")},
 }
@@ -35,6 +36,7 @@ class Options:
     enable_layer_fusion: bool = True
     auto_shard: bool = False
     precision: str = "accurate"
+    weight_sharding: str = "auto"
 
     @classmethod
     def resolve(cls, explicit: Mapping[str, Any] | None = None) -> Options:

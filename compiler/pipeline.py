@@ -41,6 +41,7 @@ from ttc.passes.partition.plans import UNSPLIT, Plan, Unsuitable, mark
 from ttc.passes.prepare import prepare_weights
 from ttc.passes.simplify import canonicalize, narrow_integers, run_in_lockstep
 from ttc.passes.weights import choose_weight_formats
+from ttc.passes.weights.banks import fit_to_banks
 from ttc.runtime.logs import logger
 
 
@@ -69,6 +70,7 @@ TTNN_PASSES = (
     Pass("ttir-decompose", decompose_ops),
     Pass("ttir-bound-masks", remedies.bound_masks),
     Pass("ttir-choose-weight-formats", choose_weight_formats),
+    Pass("ttir-fit-to-banks", fit_to_banks, 2),
     Pass("ttir-prepare-weights", prepare_weights),
     Pass("ttir-share-rows", share_rows, 1),
     Pass("ttir-emulate-types", emulate_types),
@@ -101,6 +103,7 @@ def pass_context(options: Options) -> PassContext:
         options.host_fallback,
         options.math_fidelity,
         layer_fusion=options.enable_layer_fusion,
+        weight_sharding=options.weight_sharding,
         is_traced=options.enable_trace,
         precision=options.numerics,
     )

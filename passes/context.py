@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ttc.hardware.mesh import ONE_CHIP, Mesh, Sharding
 from ttc.hardware.program import Note
-from ttc.hardware.targets import Chip, Target
+from ttc.hardware.targets import TILE, Chip, Target
 from ttc.passes.precision import PRECISIONS, Precision
 
 
@@ -21,6 +21,11 @@ class PassContext:
     layer_fusion: bool = True
     is_traced: bool = False  # so the host does not enqueue each program
     precision: Precision = PRECISIONS["accurate"]
+    weight_sharding: str = "auto"
+
+    def shards_weights(self, rows: int) -> bool:
+        """Whether a product of so many rows may have its weight sharded over the DRAM banks."""
+        return self.weight_sharding == "always" or (self.weight_sharding == "auto" and 0 < rows <= TILE)
 
     @property
     def assumes_finite(self) -> bool:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from ttc.hardware.costs.cost import Cost, in_sequence
 from ttc.hardware.costs.kernel import AT_ONCE, Kernel, Machine, in_shards, size_in_bytes, stream
 from ttc.hardware.costs.products import send_cycles
 from ttc.hardware.dtypes import BLOCK_FLOATS, TILE_FLOATS
-from ttc.hardware.expressions import Expression
+from ttc.hardware.expressions import Call, Expression, Name
 from ttc.hardware.footprint import Scratch
 from ttc.hardware.formats import BLOCK_FLOAT_GROUP
 from ttc.hardware.ops.definition import DeviceOp, Kinship, like
@@ -33,13 +33,15 @@ from ttc.hardware.ops.matmul_configs import (
 from ttc.hardware.ops.settings import Activation, ComputeConfig, Format, activation_cycles
 from ttc.hardware.program import from_result
 from ttc.hardware.targets import DST_TILES, TILE, Chip
-from ttc.hardware.tensors import TILE_BYTES, Memory, TensorSpec, bank_bytes, ceil_div, round_up
+from ttc.hardware.tensors import DRAM, TILE_BYTES, Memory, TensorSpec, bank_bytes, ceil_div, round_up
 from ttc.hardware.values.arrays import blockwise
 from ttc.hardware.values.contents import Contents
 
 SEMAPHORE_BYTES = 64
 DEPTH_LIMITS = (4, 16)  # a shallow block fills the pipeline sooner; a deep one spills partial sums less often
 L1_SHARE = 0.45  # a candidate's circular buffers leave the rest to tensors
+BANK_DEPTH_LIMITS = (1, 2, 4, 8, 16)  # with a weight in bank shards, whose width leaves only the depth to choose
+BANK_L1_SHARE = 0.75  # likewise
 NARROW_RATIO = 8  # without a config, ttnn lays a result out in one dimension when one side is this many times the other
 DEFAULT_BLOCK_TILES = 16  # the side of the largest block that it then keeps in L1
 
@@ -100,6 +102,12 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
             given["program_config"] = self.program_config.expression(fused_activation=given.pop("activation", None))
         return given
 
+    def expression(self) -> Call:
+        call = super().expression()
+        if not isinstance(self.program_config, BankConfig):
+            return call
+        return dataclasses.replace(call, arguments=(Name(call.path), *call.arguments), wrapper="beside_banks")
+
     @property
     def padding_needed(self) -> dict[int, float]:
         """The padded columns of a block float share exponents with real ones. Block floats' own are zero already."""
@@ -130,7 +138,9 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
         product = self.product
         self.require(min(size for size in vars(config).values() if type(size) is int) > 0, "has a block of no tiles")
         self.require(product.k % config.in0_block_w == 0, f"needs an in0_block_w that divides {product.k} tiles")
-        if bias := self._bias:
+        if self.input_tensor_b.memory.is_sharded:
+            self._check_banks(product, chip)
+        elif bias := self._bias:
             if bias.memory.is_sharded:  # each core then adds its own shard, and fetches nothing
                 is_local = (
                     isinstance(config, LineConfig)
@@ -139,8 +149,9 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
                 )
                 self.require(is_local, "takes a sharded bias only in the width shards of its one row of tiles")
             self.require(not product.is_b_batched, "takes no bias with a batched right operand")
-        if not isinstance(config, InSubblocks):
+        if isinstance(config, BankConfig):
             return Scratch(self._beside_banks(product, config, chip) + SEMAPHORE_BYTES)
+        assert isinstance(config, InSubblocks)
         block, height, width = config.block, config.out_subblock_h, config.out_subblock_w
         self.require(
             config.per_core_M % block[0] == config.per_core_N % block[1] == 0, "needs blocks that divide a core's part"
@@ -156,9 +167,20 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
         reordered = bank_bytes(specs[0], chip) if specs[0].memory.sharding == "height" else 0
         return Scratch(self._buffer_bytes(block, config.in0_block_w) + reordered + SEMAPHORE_BYTES)
 
+    def _check_banks(self, product: Product, chip: Chip) -> None:
+        """ttnn accepts other forms of these, and then reads the wrong tiles."""
+        config, bias = self.program_config, self._bias
+        self.require(not self.transpose_b and not product.is_b_batched, "needs one plain matrix in bank shards")
+        is_even = self.input_tensor_b.memory == product.bank_shards(chip)
+        self.require(is_even, "needs its right operand interleaved, or sharded by width over all DRAM banks")
+        self.require(not bias or bias.memory == product.bank_shards(chip, 1), "needs its bias in its weight's banks")
+        if not isinstance(config, BankConfig):
+            is_wide = isinstance(config, GridConfig) and config.fuse_batch and config.block[1] == config.per_core_N
+            is_wide = is_wide and config is not None and config.per_core_N >= product.bank_columns(chip)
+            self.require(is_wide, "reads bank shards only on a grid, in one block of a bank's columns or more")
+
     def _check_multicast(self, product: Product, config: Multicast) -> None:
         grid, used, shards = config.compute_with_storage_grid_size, config.used(product), config.result_shards(product)
-        self.require_interleaved(self.input_tensor_b)
         if config.fuse_batch:
             self.require(not product.is_b_batched, "cannot fuse the batch of a batched right operand")
             self.require(product.batch == 1 or not self.transpose_a, "cannot fuse a transposed batch")
@@ -203,12 +225,15 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
         is_whole = config.per_core_N == product.n and product.m % config.per_core_M == 0
         self.require(is_whole, "needs whole rows of one product on a core")
 
-    def _beside_banks(self, product: Product, config: MatmulConfig, chip: Chip) -> int:
+    def _beside_banks(self, product: Product, config: BankConfig, chip: Chip) -> int:
         a, b = self.input_tensor_a.memory, self.input_tensor_b.memory
-        depth, width = config.in0_block_w, config.per_core_N
-        self.require(product.batch * product.m == config.per_core_M == 1, "takes one row of tiles")
-        self.require(not self.transpose_a and not self.transpose_b, "cannot transpose")
-        self.require(b == product.bank_shards(chip), "needs its right operand sharded by width over all DRAM banks")
+        depth, width, readers = config.in0_block_w, config.per_core_N, config.num_workers_per_dram_bank
+        self.require(product.is_one_row and config.per_core_M == 1, "takes one row of tiles")
+        self.require(not self.transpose_a, "cannot transpose")
+        self.require(b.is_sharded, "needs its right operand sharded by width over all DRAM banks")
+        self.require(readers in product.readers(chip), f"cannot share a bank's columns among {readers} cores")
+        has_room = readers == 1 or a.cores + readers * chip.dram_banks <= chip.cores
+        self.require(has_room, "needs cores for its further readers that hold none of its left operand")
         self.require((a.buffer, a.sharding) == ("l1", "width"), "needs its left operand sharded by width in L1")
         self.require(max(a.cores, self.result.memory.cores) <= chip.cores, f"has only {chip.cores} cores")
         self.require(
@@ -218,7 +243,7 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
             self.result.memory == width_shards(product.n, width, chip), "leaves per_core_N columns on each core"
         )
         # A reader pads its columns to whole subblocks, and keeps three blocks of B.
-        columns = ceil_div(product.n, chip.dram_banks) + self._room - 1
+        columns = product.bank_columns(chip) // readers + self._room - 1
         third_block = depth * columns * _tile(self.input_tensor_b)
         return self._buffer_bytes((1, columns), depth) + third_block + columns * _tile(self.result)
 
@@ -233,33 +258,53 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
         return a + b + height * width * (sums + result) + bias
 
     def candidates(self, chip: Chip) -> Iterable[Sequence[Sequence[Self]]]:
-        a = self.input_tensor_a.memory
+        a, is_banked = self.input_tensor_a.memory, self.input_tensor_b.memory.is_sharded
         depth = a.shard[1] // TILE if a.is_sharded else self.product.k
-        depths = sorted({_divisors(depth, limit)[-1] for limit in DEPTH_LIMITS})
+        depths = sorted({_divisors(depth, limit)[-1] for limit in (BANK_DEPTH_LIMITS if is_banked else DEPTH_LIMITS)})
         configs: Iterable[MatmulConfig | None]
-        if self.input_tensor_b.memory.is_sharded:
-            width = self.result.memory.shard[1] // TILE
-            configs = (BankConfig(in0_block_w=each, per_core_M=1, per_core_N=width) for each in {1, *depths})
+        if is_banked and self.result.memory.sharding == "width":
+            # Two readers keep up with a bank, so a third is only for columns that two cannot share.
+            readers = self.product.readers(chip)[:2][-1]
+            sizes = {"per_core_M": 1, "per_core_N": self.result.memory.shard[1] // TILE}
+            configs = (BankConfig(in0_block_w=each, num_workers_per_dram_bank=readers, **sizes) for each in depths)
         else:
             configs = (self._with_blocks(part, each, chip) for part in self._partitions(chip) for each in depths)
         return [[[self.but(program_config=config)] for config in configs if config]]
 
+    @property
+    def _is_for_banks(self) -> bool:
+        return self.input_tensor_b.memory.is_sharded and self.product.is_one_row
+
     def shardings(self, chip: Chip) -> Iterable[Memory]:
+        if self._is_for_banks:
+            return [width_shards(self.product.n, ceil_div(self.product.n, chip.cores), chip)]
         parts = (part for part in self._partitions(chip) if isinstance(part, Multicast) and part.fuse_batch)
         return [part.result_shards(self.product) for part in parts]
+
+    def arrangements(self, chip: Chip) -> Iterable[Mapping[int, Memory]]:
+        """Beside the banks, a block is at most a shard deep: the most cores that still hold a deep one each."""
+        if not self._is_for_banks:
+            return super().arrangements(chip)
+        k = self.product.k
+        widths = [width for width in _divisors(k, k) if k // width <= chip.cores // 2]
+        deep = (width for width in widths if _divisors(width, BANK_DEPTH_LIMITS[-2])[-1] >= BANK_DEPTH_LIMITS[2])
+        return [{0: width_shards(k, next(deep, widths[0]), chip)}]
 
     def _partitions(self, chip: Chip) -> Iterator[InSubblocks]:
         """Ways to divide the result among the cores, whose blocks are still to be chosen."""
         product, a, result = self.product, self.input_tensor_a.memory, self.result.memory
         fuse_batch = product.batch == 1 or not (product.is_b_batched or self.transpose_a)
         rows, columns = product.m * product.batch if fuse_batch else product.m, product.n
-        if self._bias and self._bias.memory.is_sharded:  # the result is computed where its bias lies
+        if self._bias and in_shards(self._bias):  # the result is computed where its bias lies
             result = self._bias.memory
         sizes = {
             "block": zip(_shares(rows, chip.grid[1]), _shares(columns, chip.grid[0])),
             "width": ((rows, share) for share in (*_shares(columns, chip.cores), ceil_div(2 * columns, chip.cores))),
             "height": ((share, columns) for share in _shares(rows, chip.cores)),
         }
+        if self.input_tensor_b.memory.is_sharded:
+            across = ceil_div(columns, min(chip.grid[0], chip.dram_banks))
+            sizes = {"block": ((share, across) for share in _shares(rows, chip.grid[1]))}
         parts = [(sharding, size) for sharding, each in sizes.items() for size in dict.fromkeys(each)]
         if result.is_sharded:
             parts = [(result.sharding, (result.shard[0] // TILE, result.shard[1] // TILE))]
@@ -282,6 +327,9 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
         (height, width), is_sharded, room = part.block, self.result.memory.is_sharded, self._room
         blocks = _blocks(height, width, is_sharded) if isinstance(part, Multicast) else [(height, width)]
         budget = chip.l1_usable_bytes * L1_SHARE
+        if self.input_tensor_b.memory.is_sharded:
+            blocks = [(rows, width) for rows in reversed(_divisors(height, height))]
+            budget = chip.l1_usable_bytes * BANK_L1_SHARE
         block = next((block for block in blocks if self._buffer_bytes(block, depth) <= budget), None)
         if block is None:
             return None
@@ -316,7 +364,7 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
             subblock, beside_banks = (config.out_subblock_h, config.out_subblock_w), False
             subblock = subblock if all(subblock) else arithmetic.subblock(block_h, block_w)
         else:  # the cores next to the banks do the work, whatever cores keep the result
-            per_n = block_w = ceil_div(n, machine.chip.dram_banks)
+            per_n = block_w = ceil_div(n, machine.chip.dram_banks * getattr(config, "num_workers_per_dram_bank", 1))
             # The subblock need not divide the block, whose width the number of banks dictates.
             subblock, beside_banks = (1, ceil_div(per_n, ceil_div(per_n, arithmetic.room))), True
         across = ceil_div(n, per_n)
@@ -355,7 +403,8 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
             kernel.count_read(a.memory, size_in_bytes(a) * passes_a * (1 if sharing else across))
         if not in_shards(b):
             uses = batch // max(1, math.prod(b.shape[:-2])) * (1 if sharing else ceil_div(m, per_m))
-            kernel.count_read(b.memory, size_in_bytes(b) * passes_b * max(1, uses))
+            is_far = b.memory.is_sharded and not beside_banks  # tile by tile, it is read no faster than interleaved
+            kernel.count_read(DRAM if is_far else b.memory, size_in_bytes(b) * passes_b * max(1, uses))
         if bias := self._bias:
             kernel.serial += send_cycles(machine, bias, per_n, 1, down)
             kernel.count_read(bias.memory, size_in_bytes(bias))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ttc.hardware.attributes import Config
 from ttc.hardware.ops.settings import Grid
-from ttc.hardware.targets import TILE, Chip
+from ttc.hardware.targets import BLACKHOLE, TILE, Chip
 from ttc.hardware.tensors import Memory, ceil_div
 
 
@@ -21,10 +21,28 @@ class Product(NamedTuple):
     n: int
     is_b_batched: bool
 
-    def bank_shards(self, chip: Chip) -> Memory:
-        """B with as many columns in each DRAM bank."""
-        shard = self.k * TILE, ceil_div(self.n, chip.dram_banks) * TILE
+    @property
+    def is_one_row(self) -> bool:
+        return self.batch * self.m == 1
+
+    def bank_columns(self, chip: Chip) -> int:
+        return ceil_div(self.n, chip.dram_banks)
+
+    def bank_shards(self, chip: Chip, rows: int = 0) -> Memory:
+        """B with as many columns in each DRAM bank; or so many `rows` of a bias, likewise."""
+        shard = (rows or self.k) * TILE, self.bank_columns(chip) * TILE
         return Memory("dram", "width", (chip.dram_banks, 1), chip.dram_banks, shard)
+
+    def readers(self, chip: Chip) -> list[int]:
+        """How many cores may share a bank. They take equal parts, of which none may be all padding."""
+        columns = self.bank_columns(chip)
+        padding = -self.n % columns
+        counts = range(1, most_readers(chip) + 1)
+        return [count for count in counts if columns % count == 0 and padding < columns // count]
+
+
+def most_readers(chip: Chip) -> int:
+    return 3 if chip.arch == BLACKHOLE.arch else 1
 
 
 def width_shards(columns: int, per_core: int, chip: Chip) -> Memory:
@@ -44,7 +62,9 @@ class MatmulConfig(Config):
 
 
 class BankConfig(MatmulConfig, path="MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig"):
-    """One core beside each bank that holds B."""
+    """Cores beside each bank that holds B. On Blackhole one alone cannot keep up with its bank."""
+
+    num_workers_per_dram_bank: int = 1
 
 
 class InSubblocks(MatmulConfig):

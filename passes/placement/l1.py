@@ -24,7 +24,7 @@ def place_in_l1(function: Function, context: PassContext) -> None:
         context.notes.append(Note("spilled", why, function.block.terminator.source))
         return
     for block in blocks:
-        shard_weights(block, tuner)
+        shard_weights(block, tuner, context)
         _place(block, tuner, context)
 
 

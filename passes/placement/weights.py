@@ -1,70 +1,94 @@
-"""Shards the weights of one-row products over the DRAM banks, where that pays for the moves that it needs."""
+"""Shards the weights of one-row products over the DRAM banks. The search then finds shards for their other tensors."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from ttc.dialects import ttcore, ttnn
-from ttc.dialects.kit import Block
-from ttc.hardware.costs.constants import HOST_CALL_NS
-from ttc.hardware.ops.layouts import ToMemoryConfig
-from ttc.hardware.ops.matmul_configs import width_shards
-from ttc.hardware.program import Value
-from ttc.hardware.targets import TILE
-from ttc.hardware.tensors import DRAM, L1, Memory, TensorSpec, bank_bytes, ceil_div, matrix, stored_bytes
+from ttc.dialects.kit import Block, Op, Tensor
+from ttc.hardware.tensors import DRAM, L1, Memory, TensorSpec, bank_bytes, matrix
+from ttc.passes.context import PassContext
 from ttc.passes.placement.configure import configure
-from ttc.passes.placement.tuner import Option, Tuner
+from ttc.passes.placement.flow import Flow
+from ttc.passes.placement.tuner import TIGHT_SHARE, Option, Tuner
+from ttc.passes.weights.banks import suits_banks
 
-MOVES = 2  # the operand into shards, and the result out of them
-L1_SHARE = 0.75  # of a core, for the call and its shards
-
-
-class _Sharded(NamedTuple):
-    operand: Memory
-    weight: Memory
-    result: Memory
-    option: Option
+Memories = dict[Tensor, Memory]
 
 
-def shard_weights(block: Block, tuner: Tuner) -> None:
-    for op in block:
-        if isinstance(op, ttnn.Matmul) and _is_eligible(op, tuner) and (sharded := _best_sharding(op, tuner)):
+class _Banked(NamedTuple):
+    weights: Memories
+    anywhere: Option  # with its operand and result interleaved
+    in_shards: tuple[Memory, Memory, Option] | None  # of its operand and result, with the call beside the banks
+
+
+def shard_weights(block: Block, tuner: Tuner, context: PassContext) -> None:
+    products = [op for op in block if isinstance(op, ttnn.Matmul) and context.shards_weights(matrix(op.spec)[0])]
+    found = {op: banked for op in products if (banked := _banked(op, tuner))}
+    if context.weight_sharding == "auto":
+        found = {op: banked for op, banked in found.items() if _pays(op, banked, tuner)}
+    # Leaving one product out can leave a shared weight or bias with a reader that needs it interleaved.
+    while mixed := [op for op, each in found.items() if not all(_is_only_for(x, found) for x in each.weights)]:
+        found = {op: banked for op, banked in found.items() if op not in mixed}
+    if not found:
+        return
+    flow = Flow(block, tuner, is_traced=context.is_traced)
+    for op, (weights, option, in_shards) in found.items():
+        for tensor, memory in weights.items():
+            tensor.place(memory)
+        storage = flow.storage_of[op]
+        if in_shards and (not storage.is_movable or flow.waits(storage)):  # the search would give it no shards
+            operand, result, option = in_shards
             with op.before():
-                operand = ttnn.ToMemoryConfig(op.input_tensor_a).place(sharded.operand)
+                op.swap_operand(op.input_tensor_a, ttnn.ToMemoryConfig(op.input_tensor_a).place(operand))
             with op.after():
                 op.replace(ttnn.ToMemoryConfig(op))
-            op.swap_operand(op.input_tensor_a, operand)
-            op.input_tensor_b.place(sharded.weight)
-            configure(op.place(sharded.result), sharded.option)
+            op.place(result)
+        configure(op, option)
 
 
-def _is_eligible(op: ttnn.Matmul, tuner: Tuner) -> bool:
-    """One row of tiles times a weight of its own, which takes longer to read than the moves to enqueue."""
-    weight = op.input_tensor_b
-    is_argument = isinstance(weight, ttcore.Load) and not weight.owned and weight.input.users == [weight]
-    is_own = (is_argument or isinstance(weight, ttcore.LoadCached)) and weight.users == [op]
-    is_large = stored_bytes(weight.spec) / tuner.chip.dram_gb_per_s > MOVES * HOST_CALL_NS
-    return is_own and is_large and matrix(op.spec)[0] == TILE and op.spec.memory == DRAM
+def _is_weight(x: Tensor) -> bool:
+    is_argument = isinstance(x, ttcore.Load) and not x.owned and x.input.users == [x]
+    return is_argument or isinstance(x, ttcore.LoadCached)
 
 
-def _best_sharding(op: ttnn.Matmul, tuner: Tuner) -> _Sharded | None:
-    chip, a, product = tuner.chip, op.input_tensor_a, op.record().product
-    weight, result = product.bank_shards(chip), width_shards(product.n, ceil_div(product.n, chip.cores), chip)
-    # To be chosen, it must beat the plain call wherever that one's tensors come to lie.
-    plain = (tuner.options(op, {each: each.spec._replace(memory=place) for each in (a, op)}) for place in (DRAM, L1))
-    best, best_ns = None, min((options[0].ns for options in plain if options), default=0.0)
-    for cores in (count for count in range(1, min(product.k, chip.cores) + 1) if product.k % count == 0):
-        operand = width_shards(product.k, product.k // cores, chip)
-        memories = {a: operand, op.input_tensor_b: weight, op: result}
-        specs = {tensor: tensor.spec._replace(memory=memory) for tensor, memory in memories.items()}
-        room = L1_SHARE * chip.l1_usable_bytes - bank_bytes(specs[a], chip) - bank_bytes(specs[op], chip)
-        if option := next((option for option in tuner.options(op, specs) if option.l1_bytes <= room), None):
-            ns = option.ns + _move_ns(a.spec, specs[a], tuner) + _move_ns(specs[op], op.spec, tuner)
-            if ns < best_ns:
-                best, best_ns = _Sharded(operand, weight, result, option), ns
-    return best
+def _is_only_for(weight: Tensor, products: dict[ttnn.Matmul, _Banked]) -> bool:
+    return all(op in products and weight is not op.operands[0] for op in weight.users)
 
 
-def _move_ns(source: TensorSpec, result: TensorSpec, tuner: Tuner) -> float:
-    move = tuner.price(ToMemoryConfig(source, results=(Value(0, result),)))
-    return max(move.ns, HOST_CALL_NS) if move else float("inf")
+def _options(op: Op, memories: Memories, tuner: Tuner) -> list[Option]:
+    specs = {x: x.spec._replace(memory=memory) for x, memory in memories.items()}
+    taken = sum(bank_bytes(spec, tuner.chip) for spec in specs.values() if spec.memory.buffer == "l1")
+    room = TIGHT_SHARE * tuner.chip.l1_usable_bytes - taken
+    return [option for option in tuner.options(op, specs) if option.l1_bytes <= room]
+
+
+def _banked(op: ttnn.Matmul, tuner: Tuner) -> _Banked | None:
+    chip, (a, weight, *biases) = tuner.chip, op.operands
+    if not suits_banks(weight.spec, chip) or not all(map(_is_weight, (weight, *biases))):
+        return None
+    product = op.record().product
+    weights = {weight: product.bank_shards(chip)} | dict.fromkeys(biases, product.bank_shards(chip, 1))
+    if not (anywhere := _options(op, weights, tuner)):
+        return None
+    if not product.is_one_row:
+        return _Banked(weights, anywhere[0], None)
+    specs = {x: x.spec._replace(memory=memory) for x, memory in weights.items()}
+    operand, result = tuner.arrangements(op, specs)[0][0], tuner.shardings(op, specs)[0]
+    options = _options(op, weights | {a: operand, op: result}, tuner)
+    return _Banked(weights, anywhere[0], (operand, result, options[0]) if options else None)
+
+
+def _pays(op: ttnn.Matmul, banked: _Banked, tuner: Tuner) -> bool:
+    """Even with both moves, it must beat the plain call wherever that one's tensors come to lie."""
+    if not banked.in_shards:
+        return False
+    a, (operand, result, option) = op.input_tensor_a, banked.in_shards
+    plain = (option.ns for place in (DRAM, L1) for option in _options(op, {a: place, op: place}, tuner))
+    moves = _move_ns(a.spec, L1, operand, tuner) + _move_ns(op.spec, result, L1, tuner)
+    return option.ns + moves < min(plain, default=0)
+
+
+def _move_ns(spec: TensorSpec, old: Memory, new: Memory, tuner: Tuner) -> float:
+    move = tuner.move(spec._replace(memory=old), spec._replace(memory=new))
+    return move.ns if move else float("inf")

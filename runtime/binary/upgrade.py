@@ -9,7 +9,9 @@ from ttc.hardware.ops import DeviceOp
 from ttc.hardware.ops.attention import Attending
 from ttc.hardware.ops.elementwise import CALL_OF
 from ttc.hardware.ops.layouts import Deallocate, FillPadding, ToMemoryConfig
+from ttc.hardware.ops.matmul import Linear
 from ttc.hardware.program import Operation, Region, Value
+from ttc.hardware.targets import TILE
 from ttc.hardware.tensors import DRAM
 
 FIRST_VERSION_WITH_REMEDIES = 3
@@ -42,6 +44,8 @@ def _with_remedies(op: DeviceOp, new_ids: Iterator[int]) -> Iterator[Operation]:
         inputs[index] = apply(ToMemoryConfig, inputs[index], memory=DRAM)
     for index, value in op.padding_needed.items():
         apply(FillPadding, inputs[index], value)
+    if isinstance(op, Linear) and op.bias and (banks := op.input_tensor_b.memory).is_sharded:
+        inputs[-1] = apply(ToMemoryConfig, inputs[-1], memory=banks._replace(shard=(TILE, banks.shard[1])))
     after = (Deallocate(x.spec, ids=(x.id,), location=op.location) for x in made)
     return itertools.chain(before, [_reading(op, inputs) if made else op], after)
 

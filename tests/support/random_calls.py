@@ -66,9 +66,11 @@ def random_matmul(rng, chip):
         "linear" if "bias" in given else "matmul", result, **given, **flips, compute_kernel_config=compute_config(rng)
     )
     product = call.product
+    if is_banked := is_decode or (not b_batch and rng.random() < 0.15):
+        call = moved(call, "input_tensor_b", product.bank_shards(chip))
+        call = moved(call, "bias", product.bank_shards(chip, 1)) if "bias" in given else call
     if is_decode:
         call = moved(call, "input_tensor_a", width_shards(product.k, rng.choice([1, 2, 3, 6]), chip))
-        call = moved(call, "input_tensor_b", product.bank_shards(chip))
         share = ceil_div(product.n, rng.choice([8, 20, chip.cores]))
         call = moved(call, "result", width_shards(product.n, share, chip))
     elif rng.random() < 0.6:
@@ -77,7 +79,7 @@ def random_matmul(rng, chip):
             call = moved(call, "input_tensor_a", rng.choice(producer.shardings(chip)))
         if rng.random() < 0.7:
             call = moved(call, "result", rng.choice(call.shardings(chip) or [L1]))
-        if "bias" in given and product.batch * product.m == 1:
+        if "bias" in given and product.is_one_row and not is_banked:
             share = ceil_div(product.n, rng.choice([6, chip.cores]))
             is_wide = call.result.memory.sharding == "width"
             call = moved(call, "bias", call.result.memory if is_wide else width_shards(product.n, share, chip))

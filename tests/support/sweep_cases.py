@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from support.banked_cases import banked_products
 from support.rough_cases import rough_layers
 from support.ttnn_ops import EVERY_CALL, PRECISE, experts_op, kernel_op, op, rows, tiled
 from ttc.hardware import dtypes, formats
@@ -290,6 +291,7 @@ def sweep_cases(chip):
     layers += rough_layers()
     cases = [
         *(Case(each) for call in layers for each in _configured(call, chip)),
+        *map(Case, banked_products(chip)),
         *(case for dtype in FORMATS for case in _along_dimensions(dtype)),
         *(Case(call) for dtype in FLOATS for call in _heads(dtype)),
         *(Case(call, True) for call in (*_kernels(chip), *moves, *_elementwise())),
