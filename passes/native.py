@@ -1,16 +1,22 @@
 """What ttnn's calls take. The stages before the lowering ask here, so that they leave only ops that it can lower."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
 from ttc.dialects import ttcore, ttir, ttnn
 from ttc.dialects.kit import Tensor
 from ttc.hardware.dtypes import NATIVE_FLOATS
+from ttc.hardware.ops.convolution import ConvConfig
 from ttc.hardware.ops.settings import ComputeConfig
 from ttc.hardware.targets import TILE
 from ttc.hardware.tensors import DRAM, STAGED, Shape, TensorSpec
 from ttc.passes.context import PassContext
 
 MAX_HEAD_SIZE = 512
+# A layer whose matrix has so few rows or columns has no spare ones over which rounding errors could cancel, and its
+# weight is too small to wait for. In ResNet-50 such layers would cause most of the error of bfloat8_b.
+FEW_CHANNELS = 64
 _BLOCK_FIDELITIES = {"bfloat8_b": "HiFi2", "bfloat4_b": "LoFi"}  # the fewest passes that read all of a right operand
 
 
@@ -28,6 +34,12 @@ def compute_config(context: PassContext, *factors: Tensor) -> ComputeConfig:
     return ComputeConfig(math_fidelity=fidelity, math_approx_mode=False, fp32_dest_acc_en=True, packer_l1_acc=True)
 
 
+def convolution_format(context: PassContext, op: ttir.Conv2d) -> str | None:
+    """Of its weight on the device, where that is not the usual one."""
+    sides = op.input.shape[3] * math.prod(op.weight.shape[2:]), op.shape[3]
+    return (min(sides) > FEW_CHANNELS and context.precision.convolution_weights) or None
+
+
 def window_call(op: ttir.Conv2d | ttir.Pool2d, context: PassContext, image: Tensor, *staged: Any) -> ttnn.SlidingWindow:
     batch, height, width, channels = op.input.shape
     if isinstance(op, ttir.Conv2d):
@@ -35,7 +47,12 @@ def window_call(op: ttir.Conv2d | ttir.Pool2d, context: PassContext, image: Tens
         sizes = channels, op.shape[3], batch, height, width
         window = op.weight.shape[2:], op.stride, op.padding, op.dilation, op.groups
         config = compute_config(context, image, weight)
-        return ttnn.Conv2d(image, weight, *sizes, *window, op.dtype, bias, op.activation, compute_config=config)
+        compressed = ConvConfig(weights_dtype=narrow) if (narrow := convolution_format(context, op)) else None
+        if narrow and context.math_fidelity == "auto":
+            config = replace(config, math_fidelity=_BLOCK_FIDELITIES[narrow])
+        return ttnn.Conv2d(
+            image, weight, *sizes, *window, op.dtype, bias, op.activation, compressed, compute_config=config
+        )
     fields = image, batch, height, width, channels, op.kernel, op.stride, op.padding
     return (
         ttnn.AvgPool2d(*fields, divisor_override=op.divisor, compute_kernel_config=compute_config(context))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 from ttc.dialects import ttir
 from ttc.dialects.kit import Function, Op, Tensor, rewrite
@@ -13,7 +14,7 @@ from ttc.hardware.tensors import round_up
 from ttc.passes.context import PassContext
 from ttc.passes.decompose.integer_products import decompose_integer_matmul
 from ttc.passes.decompose.parts import is_split, split_matmul
-from ttc.passes.native import runs_natively
+from ttc.passes.native import convolution_format, runs_natively
 from ttc.passes.simplify import NORMAL_FORM
 from ttc.passes.sliding import slide
 from ttc.passes.statics import Statics
@@ -76,10 +77,14 @@ def decompose_convolution(statics: Statics, context: PassContext, op: ttir.Conv2
     stacked = (groups,) if groups > 1 else ()
     patches = build.reshape(image, (*stacked, batch * math.prod(size), -1))
     weight = build.swap_last(build.reshape(build.permute(op.weight, (0, 2, 3, 1)), (*stacked, out // groups, -1)))
+    narrow = (
+        convolution_format(context, op) if has_weights and groups == 1 and op.dtype in dtypes.NATIVE_FLOATS else None
+    )
+    numerics: dict[str, Any] = {"weight_format": narrow} if narrow else {"precision": op.precision}
     if groups == 1 and (op.bias or op.activation):
-        linear = ttir.Linear(patches, weight, op.dtype, precision=op.precision, bias=op.bias, activation=op.activation)
+        linear = ttir.Linear(patches, weight, op.dtype, bias=op.bias, activation=op.activation, **numerics)
         return build.reshape(linear, op.shape)
-    result: Tensor = ttir.Matmul(patches, weight, op.dtype, precision=op.precision)
+    result: Tensor = ttir.Matmul(patches, weight, op.dtype, **numerics)
     result = build.reshape(build.permute(result, (1, 0, 2)) if groups > 1 else result, op.shape)
     return _finish(op, result)
 

@@ -6,28 +6,25 @@ stand for a gather or for a product of integers, and stays exact.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ttc.dialects import ttnn
+from ttc.dialects import ttcore, ttnn
 from ttc.dialects.kit import Function, Op, Tensor
 from ttc.hardware.dtypes import BLOCK_FLOATS, NATIVE_FLOATS
 from ttc.hardware.formats import BLOCK_FLOAT_GROUP
-from ttc.hardware.ops.convolution import ConvConfig
-from ttc.hardware.ops.settings import ComputeConfig
 from ttc.hardware.targets import TILE
 from ttc.hardware.tensors import has_padding
 from ttc.passes.context import PassContext
+from ttc.passes.native import FEW_CHANNELS
 
 PRODUCTS_PER_CAST = 3  # so many narrow results pay for widening one tensor again
 
 
 def narrow_calls(function: Function, context: PassContext) -> None:
     precision = context.precision
-    for op in function.block.walk() if precision.convolution_weights else ():
-        if isinstance(op, ttnn.Conv2d):
-            _compress_convolution(op, context)
     narrowed: set[Tensor] = set()
     for op in function.block.walk() if precision.activations else ():
         if _is_layer(op) and op.results[0] not in narrowed:
@@ -38,26 +35,30 @@ def narrow_calls(function: Function, context: PassContext) -> None:
         _roughen(op, context)
 
 
-def _compress_convolution(op: ttnn.Conv2d, context: PassContext) -> None:
-    config = op.conv_config or ConvConfig()
-    config = replace(config, weights_dtype=config.weights_dtype or context.precision.convolution_weights)
-    op.update(conv_config=config, compute_config=_at_most(op.compute_config, "HiFi2", context))
+def _is_compressed(op: Any) -> bool:
+    if isinstance(op, ttnn.Conv2d):
+        return bool(op.conv_config and op.conv_config.weights_dtype)
+    return bool(op.input_tensor_b.dtype in BLOCK_FLOATS)
 
 
-def _at_most(config: ComputeConfig, fidelity: str, context: PassContext) -> ComputeConfig:
-    is_free = context.math_fidelity == "auto" and config.math_fidelity != "LoFi"
-    return replace(config, math_fidelity=fidelity) if is_free else config
+def _settings(op: Any) -> str:
+    return "compute_config" if isinstance(op, ttnn.Conv2d) else "compute_kernel_config"
 
 
-def _has_many_rows(x: Tensor) -> bool:
-    return x.size > TILE * x.shape[-1]
+def _is_thin(op: Any) -> bool:
+    """Whether its matrix has few rows or few columns."""
+    depth = op.in_channels * math.prod(op.kernel_size) if isinstance(op, ttnn.Conv2d) else op.operands[0].shape[-1]
+    return bool(min(depth, op.shape[-1]) <= FEW_CHANNELS)
 
 
 def _is_layer(op: Any) -> bool:
-    """A product or a convolution of many rows, with compressed weights."""
-    if isinstance(op, ttnn.Conv2d):
-        return bool(op.conv_config and op.conv_config.weights_dtype)
-    return isinstance(op, ttnn.Matmul) and op.input_tensor_b.dtype in BLOCK_FLOATS and _has_many_rows(op)
+    """A product or a convolution of many rows, whose weight is compressed or too thin for that."""
+    if not isinstance(op, ttnn.Conv2d | ttnn.Matmul) or op.size <= TILE * op.shape[-1]:
+        return False
+    has_weight = isinstance(op, ttnn.Conv2d) or (op.input_tensor_b.rank == 2 and not op.transpose_a)
+    is_loaded = isinstance(op.operands[1], ttcore.Load | ttcore.LoadCached)
+    is_exact = getattr(op, _settings(op)).math_fidelity == "HiFi4"
+    return _is_compressed(op) or (has_weight and is_loaded and _is_thin(op) and not is_exact)
 
 
 def _passed_on(op: Any) -> list[Tensor]:
@@ -88,13 +89,13 @@ def _takes_block_floats(op: Any, x: Tensor) -> bool:
     if isinstance(op, ttnn.Attention):  # a block float's padding cannot be filled
         return x is not op.attn_mask and (x is op.input_tensor_q or not has_padding(x.spec))
     if isinstance(op, ttnn.Matmul):  # the weight's padding is zero, and so cancels that of `x`
-        return op.input_tensor_b.dtype in BLOCK_FLOATS and x not in op.operands[1:] and not op.transpose_a
+        return (_is_compressed(op) or _is_layer(op)) and x not in op.operands[1:] and not op.transpose_a
     return x in _passed_on(op) or (isinstance(op, ttnn.Conv2d) and x is op.input_tensor)
 
 
 def _can_be_narrow(x: Tensor) -> bool:
     """Padded columns must not share an exponent with real ones."""
-    is_made_narrow = _is_layer(x.producer) or _passed_on(x.producer)
+    is_made_narrow = (_is_layer(x.producer) and x.shape[-1] > FEW_CHANNELS) or _passed_on(x.producer)
     return bool(is_made_narrow) and x.dtype in NATIVE_FLOATS and x.shape[-1] % BLOCK_FLOAT_GROUP == 0
 
 
@@ -125,8 +126,8 @@ def _roughen(op: Any, context: PassContext) -> None:
             compute_kernel_config=replace(op.compute_kernel_config, math_approx_mode=True, fp32_dest_acc_en=False)
         )
     elif _is_layer(op) and op.dtype != "float32":
-        name = "compute_config" if isinstance(op, ttnn.Conv2d) else "compute_kernel_config"
-        config = replace(_at_most(getattr(op, name), "LoFi", context), fp32_dest_acc_en=False)
-        op.update(
-            **{name: config}, activation="gelu_rough" if op.activation in ("gelu", "gelu_tanh") else op.activation
-        )
+        config = replace(getattr(op, _settings(op)), fp32_dest_acc_en=False)
+        if context.math_fidelity == "auto" and not _is_thin(op):
+            config = replace(config, math_fidelity="LoFi")
+        activation = "gelu_rough" if op.activation in ("gelu", "gelu_tanh") else op.activation
+        op.update(**{_settings(op): config}, activation=activation)
