@@ -14,61 +14,64 @@ from ttc.compiler.pipeline import compile_source
 from ttc.dialects.context import bytecode_of
 from ttc.frontends.exported import source_of
 from ttc.frontends.files import Model, decode_request, read_model
-from ttc.frontends.lowering import bytecode_of_lowered, lower_whole
-from ttc.frontends.pjrt import PLATFORM
+from ttc.frontends.functions import CompiledFunctions, Shared, Trees, lower_function, plain_array
+from ttc.frontends.lowering import bytecode_of_lowered
 from ttc.frontends.request import Request
 from ttc.hardware.errors import InputError
-from ttc.hardware.program import Program
 from ttc.runtime.api import CompiledProgram
+from ttc.runtime.bundle import MAIN, Bundle
+from ttc.runtime.linking import bundled
 
-
-class CompiledFunction(CompiledProgram):
-    """Takes and gives trees of arrays, as the function does."""
-
-    def __init__(self, program: Program, lowered: jax.stages.Lowered) -> None:
-        super().__init__(program)
-        self._lowered = lowered  # also keeps the program's callbacks alive
-
-    def __call__(self, *inputs: Any) -> Any:
-        leaves, tree = jax.tree.flatten((inputs, {}))
-        expected: Any = self._lowered.in_tree
-        if expected != tree:
-            given = jax.tree.structure(inputs)
-            raise InputError(f"the program was compiled for arguments {expected.children()[0]}, but got {given}")
-        tokens = tokens_for(self._program, leaves)
-        results = self._run([*tokens, *map(plain_array, leaves)])
-        return jax.tree.unflatten(self._lowered.out_tree, results[len(tokens) :])
-
-
-def tokens_for(program: Program, leaves: Sequence[Any]) -> list[np.ndarray]:
-    """A function with ordered callbacks takes these before its own arguments, and gives as many back."""
-    return [np.zeros(0, bool)] * (len(program.inputs) - len(leaves))
-
-
-def plain_array(leaf: Any) -> Any:
-    """A program takes a random key as its words."""
-    is_key = isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-    return jax.random.key_data(leaf) if is_key else leaf
+_ALONE = Shared()
 
 
 def compile(
-    model: Callable[..., Any] | str | bytes | os.PathLike[str] | Any, *example_args: Any, **options: Any
+    model: Callable[..., Any] | str | bytes | os.PathLike[str] | Any,
+    *example_args: Any,
+    weights: Any = None,
+    state: Any = None,
+    files: Mapping[str, bytes] | None = None,
+    **options: Any,
 ) -> CompiledProgram:
     """Compile a JAX function for arguments like the examples, which may be `jax.ShapeDtypeStruct`s.
 
     `model` may also be StableHLO (text, bytecode, a path, or what `jax.jit(f).lower` or `jax.export` gives), or the
     path of a .pt2 or ONNX file; examples then only fix its dynamic shapes. Those two files also take `shapes` by input,
     `dims` by name, and a `dtype`. The other options are those of docs/options.md.
+
+    For several entries, `model` maps each one's name to a tuple of a model and its examples. Functions take the trees
+    `weights` and `state` first, where these are given, and with a state they return `results, new_state`.
     """
-    source, resolved, lowered = read_arguments(model, example_args, options)
-    program = compile_source(source.source, resolved, name=source.name, shapes=source.shapes)
-    return CompiledFunction(program, lowered) if lowered else CompiledProgram(program)
+    shared, entries = Shared(weights, state), _entries(model, example_args)
+    read = {name: read_arguments(given, examples, options, shared) for name, (given, *examples) in entries.items()}
+    first_values = {name: _values(leaf) for name, leaf in shared.named_state.items()}
+    programs = {}
+    for name, (source, resolved, _) in read.items():
+        programs[name] = compile_source(source.source, resolved, name=source.name, shapes=source.shapes)
+        first_values |= source.state
+    named = {name: plain_array(leaf) for name, leaf in shared.named_weights.items()}
+    is_plain = list(programs) == [MAIN] and not (named or first_values or files)
+    bundle = Bundle(programs) if is_plain else bundled(programs, named, first_values, files or {})
+    return CompiledFunctions(bundle, {name: trees for name, (_, _, trees) in read.items() if trees})
+
+
+def _entries(model: Any, example_args: Sequence[Any]) -> dict[str, tuple[Any, ...]]:
+    if not isinstance(model, Mapping):
+        return {MAIN: (model, *example_args)}
+    if example_args or any(isinstance(given, tuple) and not given for given in model.values()):
+        raise InputError("each entry has its own examples", remedy="Write `{name: (model, *examples), ...}`.")
+    return {name: given if isinstance(given, tuple) else (given,) for name, given in model.items()}
+
+
+def _values(leaf: Any) -> Any:
+    """A state that is given as a shape starts from zeros."""
+    return None if isinstance(leaf, jax.ShapeDtypeStruct) else plain_array(leaf)
 
 
 def read_arguments(
-    model: Any, example_args: Sequence[Any], options: Mapping[str, Any]
-) -> tuple[Model, Options, jax.stages.Lowered | None]:
-    """What `compile` is given: the model's source, the compiler's options and, of a function, its lowering."""
+    model: Any, example_args: Sequence[Any], options: Mapping[str, Any], shared: Shared = _ALONE
+) -> tuple[Model, Options, Trees | None]:
+    """What `compile` is given: the model's source, the compiler's options and, of a function, its trees."""
     about_model = {name: options[name] for name in ("shapes", "dims", "dtype") if options.get(name) is not None}
     resolved = Options.resolve(
         {name: value for name, value in options.items() if name not in ("shapes", "dims", "dtype")}
@@ -78,9 +81,10 @@ def read_arguments(
         about_model["dtype"] = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
     if callable(model):
         Request(**about_model).shapes_in_turn()
-        jax.default_backend()  # finds the plugin, and with it the lowerings for its platform
-        lowered = lower_whole(jax.jit(model, keep_unused=True).trace(*example_args), PLATFORM)
-        return Model("", bytecode_of_lowered(lowered)), resolved, lowered
+        source, trees = lower_function(model, example_args, shared)
+        return Model("", source), resolved, trees
+    if shared.weights is not None or shared.state is not None:
+        raise InputError("only functions take `weights` and `state`", remedy="A model's file holds its own.")
     if example_args and "shapes" in about_model:
         raise InputError("give examples or shapes, not both")
     if example_args:

@@ -8,7 +8,8 @@ import numpy as np
 
 from ttc.compiler.accuracy import DEFAULT_PCC, CheckReport, check_program, compile_paired
 from ttc.compiler.failures import Compilation
-from ttc.frontends.api import plain_array, read_arguments, tokens_for
+from ttc.frontends.api import read_arguments
+from ttc.frontends.functions import plain_array, tokens_for
 from ttc.hardware.errors import InputError
 from ttc.runtime.conversion import as_input
 from ttc.runtime.devices import device_for
@@ -26,14 +27,14 @@ def check(
     leaves = jax.tree.leaves(args)
     if any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in leaves):
         raise InputError("a check needs values, not shapes", remedy="Give arrays like those of a real call.")
-    source, resolved, lowered = read_arguments(model, args, options)
+    source, resolved, trees = read_arguments(model, args, options)
     paired = compile_paired(Compilation(source.source, source.name, resolved, source.shapes))
     program, names = paired.program, []
-    tokens = tokens_for(program, leaves) if lowered else []
-    arrays = [*tokens, *(np.asarray(plain_array(leaf)) for leaf in leaves)]
+    tokens = tokens_for(len(program.inputs), len(leaves)) if trees else []
+    arrays = [*tokens, *source.state.values(), *(np.asarray(plain_array(leaf)) for leaf in leaves)]
     check_input_count(program, len(arrays))
     inputs = [as_input(x, spec, input_label(program, i)) for i, (x, spec) in enumerate(zip(arrays, program.inputs))]
-    if lowered:
-        paths = (path for path, _ in jax.tree.leaves_with_path(lowered.out_info))
+    if trees:
+        paths = (path for path, _ in jax.tree.leaves_with_path(trees.lowered.out_info))
         names = ["token"] * len(tokens) + ["output" + jax.tree_util.keystr(path) for path in paths]
     return check_program(paired, inputs, device_for(program, device), pcc, names)

@@ -4,8 +4,10 @@ import codecs
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from ttc.dialects.context import BYTECODE_MAGIC
 from ttc.frontends.extras import needs_extra
@@ -24,6 +26,7 @@ class Model:
     source: str | bytes  # MLIR text or bytecode
     shapes: Sequence[Shape] | None = None  # of its inputs, where the compiler has yet to fix them
     weight_files: Sequence[Path] = ()  # those that an ONNX model names beside itself
+    state: Mapping[str, np.ndarray] = field(default_factory=dict)  # the first values of the inputs that it updates
 
 
 def read_model(

@@ -114,9 +114,15 @@ def _to_block_float(values: np.ndarray, device_format: str, *, ties_to_even: boo
     return np.ascontiguousarray(padded[:, :width]).reshape(values.shape)
 
 
-@np.errstate(all="ignore")
 def _round_groups(groups: np.ndarray, magnitude_bits: int, ties_to_even: bool) -> None:
-    """Align to the largest exponent by truncation, round to nearest and saturate, in place."""
+    """In place."""
+    shared, magnitude = block_codes(groups, magnitude_bits, ties_to_even=ties_to_even)
+    rounded = block_values(shared, np.where(groups.view(np.int32) < 0, -magnitude, magnitude), magnitude_bits)
+    np.copyto(groups, rounded, where=np.isfinite(groups))
+
+
+def block_codes(groups: np.ndarray, magnitude_bits: int, *, ties_to_even: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's largest exponent, and its magnitudes: aligned by truncation, rounded to nearest and saturated."""
     bits = groups.view(np.int32)
     exponent = (bits >> FLOAT32_MANTISSA_BITS) & 0xFF
     shared = exponent.max(axis=1, keepdims=True)
@@ -125,8 +131,11 @@ def _round_groups(groups: np.ndarray, magnitude_bits: int, ties_to_even: bool) -
     dropped = FLOAT32_MANTISSA_BITS + 1 - magnitude_bits
     if ties_to_even:
         aligned -= ~aligned >> dropped & 1
-    magnitude = np.minimum((aligned + (1 << dropped - 1)) >> dropped, (1 << magnitude_bits) - 1)
-    signed = np.where(bits < 0, -magnitude, magnitude).astype(np.float32)
-    rounded = np.ldexp(signed, shared - 127 - (magnitude_bits - 1))
-    _flush(rounded)
-    np.copyto(groups, rounded, where=exponent != 0xFF)
+    return shared, np.minimum((aligned + (1 << dropped - 1)) >> dropped, (1 << magnitude_bits) - 1)
+
+
+@np.errstate(all="ignore")
+def block_values(shared: np.ndarray, signed: np.ndarray, magnitude_bits: int) -> np.ndarray:
+    values = np.ldexp(signed.astype(np.float32), shared - 127 - (magnitude_bits - 1))
+    _flush(values)
+    return values

@@ -61,12 +61,17 @@ class Sharding:
     def whole_shape(self, part: Shape) -> Shape:
         return tuple(size * count for size, count in zip(part, self.splits))
 
+    def part_shape(self, whole: Shape) -> Shape:
+        return tuple(size // count for size, count in zip(whole, self.splits))
+
+    def part(self, whole: np.ndarray, position: int) -> np.ndarray:
+        return whole if self.is_replicated else whole[self._place(self.blocks[position], self.part_shape(whole.shape))]
+
     def split(self, whole: np.ndarray) -> np.ndarray:
         """Each chip's part, along a new first dimension."""
         if self.is_replicated:
             return np.broadcast_to(whole, (len(self.blocks), *whole.shape))
-        part = tuple(size // count for size, count in zip(whole.shape, self.splits))
-        return np.stack([whole[self._place(block, part)] for block in self.blocks])
+        return np.stack([self.part(whole, position) for position in range(len(self.blocks))])
 
     def join(self, parts: np.ndarray) -> np.ndarray:
         if self.is_replicated:

@@ -3,14 +3,17 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_transform
+
+import numpy as np
 
 from ttc.hardware.arrangement import Arrangement
 from ttc.hardware.attributes import alternatives, plain, refuse_unknown, typed
 from ttc.hardware.errors import DeviceError
 from ttc.hardware.mesh import ONE_CHIP, Mesh, Sharding
+from ttc.hardware.packing import packed_size
 from ttc.hardware.tensors import TensorSpec
 
 
@@ -202,7 +205,45 @@ class LoadCached(Declared, name="ttcore.load_cached"):
     owned = False
 
 
-Loading = Load | LoadCached
+@dataclass(frozen=True, eq=False)
+class Weight:
+    """A tensor of a binary, as `packing` lays it out. On a mesh it has a part for each different block."""
+
+    name: str
+    spec: TensorSpec  # of one part; where it goes is its loader's choice
+    blocks: tuple[int, ...]  # the part at each position of the mesh
+    read: Callable[[int], np.ndarray]  # the bytes of a part
+
+    @property
+    def part_count(self) -> int:
+        return max(self.blocks) + 1
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self.part_count * packed_size(self.spec)
+
+
+@dataclass(frozen=True)
+class LoadWeight(Operation):
+    """Takes the place of a load when a program is saved. It moves bytes, and converts nothing."""
+
+    weight: Weight
+    prepared_by: tuple[str, ...] = ()  # the ops that made the weight
+    name: ClassVar[str] = "ttcore.load_weight"
+    operands: ClassVar[Operands] = {}
+    owned = False
+
+    @property
+    def attributes(self) -> Mapping[str, Any]:
+        return {"weight": self.weight, "prepared_by": self.prepared_by}
+
+    @property
+    def key(self) -> Weight:
+        return self.weight
+
+
+Loading = Load | LoadCached | LoadWeight
 
 
 class Store(Declared, name="ttcore.store"):

@@ -11,10 +11,11 @@ import numpy as np
 
 from ttc.hardware import dtypes
 from ttc.hardware.arrangement import Arrangement
+from ttc.hardware.program import Weight
 from ttc.hardware.targets import TILE
 from ttc.hardware.tensors import TILE_BYTES, Shape, TensorSpec, ceil_div
 from ttc.runtime.counting import note
-from ttc.runtime.devices.device import Device, Handle, on_chips, zeros
+from ttc.runtime.devices.device import Device, Handle, on_chips, unpacked, zeros
 
 
 class Form(NamedTuple):
@@ -50,6 +51,13 @@ def upload(device: Device, array: np.ndarray, form: Form) -> Handle:
         return arrangement.apply(part, spec.shape) if arrangement else part.reshape(spec.shape)
 
     return device.upload(_each_part(device, formed, array), spec)
+
+
+def upload_weight(device: Device, weight: Weight, spec: TensorSpec) -> Handle:
+    if not device.has_values:
+        return upload(device, zeros(spec), Form(spec))
+    note("bytes_to_device", _moved_bytes(device, spec))
+    return device.upload_packed(weight, spec)
 
 
 def download(device: Device, handle: Handle, form: Form, spec: TensorSpec) -> np.ndarray:
@@ -99,6 +107,14 @@ class Buffer:
     def dtype(self) -> str:
         return self.spec.dtype
 
+    @property
+    def is_spent(self) -> bool:
+        """Whether a program has taken over its only copy."""
+        return self._host is None and not self._forms
+
+    def forms_on(self, device: Device) -> list[Form]:
+        return [form for holder, form in self._forms if holder is device]
+
     def numpy(self) -> np.ndarray:
         """The values, read back once. Do not write to them."""
         if self._host is None:
@@ -116,15 +132,27 @@ class Buffer:
             self._forms[device, form] = upload(device, self.numpy(), form)
         return self._forms[device, form]
 
-    def copy_on(self, device: Device, form: Form, *, donated: bool) -> Handle:
-        """A device tensor that the caller may overwrite. A donated buffer gives up its own."""
-        if donated and not self.shares_storage and (device, form) in self._forms:
-            return self._forms.pop((device, form))
-        return upload(device, self.numpy(), form)
+    def take(self, device: Device, form: Form) -> Handle | None:
+        """Gives up its device tensor, if it has one in this form and nobody else holds that."""
+        return None if self.shares_storage else self._forms.pop((device, form), None)
 
     def __del__(self) -> None:
         for entry in self._prepared.values():
             entry.handle = None
+
+
+class HostWeight(Buffer):
+    """A weight of a binary as a host array. Unless it `is_kept`, it stays in its file, and takes no memory."""
+
+    def __init__(self, device: Device, weight: Weight, spec: TensorSpec) -> None:
+        super().__init__(on_chips(device, spec))
+        self._device, self._weight, self._part, self.is_kept = device, weight, spec, False
+
+    def numpy(self) -> np.ndarray:
+        return super().numpy() if self.is_kept else self._read()
+
+    def _read(self) -> np.ndarray:
+        return unpacked(self._weight, self._part) if self._device.has_values else zeros(self.spec)
 
 
 def _prepared(key: Hashable, sources: Sequence[Buffer], make: Callable[[], Handle]) -> _Prepared:

@@ -10,6 +10,7 @@ from ttc.hardware.errors import InputError
 from ttc.hardware.tensors import TensorSpec
 
 _BFLOAT16 = dtypes.numpy_dtype("bfloat16")
+_WORD = 8  # bytes
 
 
 def as_input(array: np.ndarray, wanted: TensorSpec, label: str) -> np.ndarray:
@@ -31,6 +32,13 @@ def as_input(array: np.ndarray, wanted: TensorSpec, label: str) -> np.ndarray:
     if lost.any():
         raise InputError(f"{cause}, such as {array[lost].flat[0]}")
     return converted
+
+
+def same_bits(a: np.ndarray, b: np.ndarray) -> bool:
+    if (a.shape, a.dtype) != (b.shape, b.dtype):
+        return False
+    words = np.uint8 if a.nbytes % _WORD else np.uint64
+    return np.array_equal(a.ravel().view(words), b.ravel().view(words))
 
 
 def _is_inexact(dtype: str) -> bool:

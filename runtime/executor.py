@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import weakref
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,13 @@ import numpy as np
 from ttc.hardware import dtypes, tracing
 from ttc.hardware.errors import DeviceError, InputError, TtcError
 from ttc.hardware.ops import DeviceOp
-from ttc.hardware.ops.layouts import FromDevice, ToDevice
-from ttc.hardware.program import HostOp, Load, LoadCached, Operation, Program, Region, Store, Value
+from ttc.hardware.ops.layouts import Clone, FromDevice, ToDevice
+from ttc.hardware.program import HostOp, Load, LoadCached, Loading, LoadWeight, Operation, Program, Region, Store, Value
 from ttc.hardware.targets import target_named
-from ttc.hardware.tensors import TensorSpec
+from ttc.hardware.tensors import DRAM, TensorSpec
 from ttc.hardware.walker import WALKED, Walker
 from ttc.runtime import host, parts
-from ttc.runtime.buffer import Buffer, Form, Preparation, download, upload
+from ttc.runtime.buffer import Buffer, Form, HostWeight, Preparation, download, kept_with, upload, upload_weight
 from ttc.runtime.counting import note
 from ttc.runtime.devices.device import Device, Handle, on_chips, zeros
 from ttc.runtime.logs import logger
@@ -46,6 +46,9 @@ class _Call(Walker[Any]):
 
 
 Body = Callable[[_Call, list[Any]], list[Any]]
+
+# The weights of binaries, by device and form. Entries share each for as long as one of them is bound to it.
+_WEIGHTS: weakref.WeakValueDictionary[Hashable, HostWeight] = weakref.WeakValueDictionary()
 
 
 class Executable:
@@ -140,11 +143,21 @@ class Executable:
 
     def _load(self, op: Load) -> Body:
         argument_id, owned, form = op.inputs[0].id, op.owned, Form(op.result, op.arrangement)
+        bind, copy = self.device.bind, Clone(op.result, ids=(argument_id,), results=op.results, location=op.location)
+        cloner = functools.cache(lambda: bind(copy))
+
+        def own(call: _Call, buffer: Buffer) -> Handle:
+            """A tensor that the program may overwrite."""
+            if argument_id in call.donated and (taken := buffer.take(call.device, form)) is not None:
+                return taken
+            if form.spec.memory == DRAM and form in buffer.forms_on(call.device):
+                return cloner()(buffer.on(call.device, form))[0]
+            return upload(call.device, buffer.numpy(), form)
 
         def load(call: _Call, inputs: list[Buffer]) -> list[Handle]:
             (buffer,) = inputs
             if owned:
-                return [buffer.copy_on(call.device, form, donated=argument_id in call.donated)]
+                return [own(call, buffer)]
             handle = buffer.on(call.device, form)
             call.lenders.setdefault(call.device.storage_id(handle), []).append(buffer)
             return [handle]
@@ -169,6 +182,24 @@ class Executable:
             return [prepared]
 
         return load
+
+    def _load_weight(self, op: LoadWeight) -> Body:
+        weight, spec, holder = op.weight, op.result, HostWeight(self.device, op.weight, op.result)
+        holder = _WEIGHTS.setdefault((self.device, weight, spec), holder)
+        if not spec.on_device:
+            holder.is_kept |= op.results[0] in self._read_in_each_call
+            return lambda call, inputs: [holder]
+
+        def load(call: _Call, inputs: list[Any]) -> list[Handle]:
+            handle = kept_with(holder, None, lambda: upload_weight(call.device, weight, spec))
+            call.lenders.setdefault(call.device.storage_id(handle), []).append(holder)
+            return [handle]
+
+        return load
+
+    @functools.cached_property
+    def _read_in_each_call(self) -> set[Value]:
+        return {value for op in self.program.main.walk() if not isinstance(op, Loading) for value in op.inputs}
 
     def _store(self, op: Store) -> Body:
         form = Form(op.input, op.arrangement)
@@ -197,6 +228,7 @@ class Executable:
 _OWN_OPS: dict[type[Operation], Callable[[Executable, Any], Body]] = {
     Load: Executable._load,
     LoadCached: Executable._load_cached,
+    LoadWeight: Executable._load_weight,
     Store: Executable._store,
     tracing.Trace: Executable._trace,
     tracing.KeptFill: Executable._kept_fill,

@@ -1,6 +1,7 @@
 """Tensors on several chips. A *stack* is a buffer or array with each chip's part along a first dimension."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,9 +10,10 @@ from ttc.hardware.mesh import Mesh, Sharding
 from ttc.hardware.program import HostOp, Operation, Region
 from ttc.runtime import host
 from ttc.runtime.buffer import Buffer, kept_with
+from ttc.runtime.conversion import same_bits
 
 Arrays = Sequence[np.ndarray]
-_PARTITION = "ttir.mesh_partition"
+PARTITION = "ttir.mesh_partition"
 
 
 class Whole(Buffer):
@@ -23,6 +25,10 @@ class Whole(Buffer):
 
     def _read(self) -> np.ndarray:
         return self.sharding.join(self.stack.numpy())
+
+    @property
+    def is_spent(self) -> bool:
+        return self._host is None and self.stack.is_spent
 
 
 class Part(Buffer):
@@ -58,13 +64,13 @@ def stack_of_parts(parts: Sequence[Buffer]) -> Buffer:
 def _stacked(arrays: Arrays) -> np.ndarray:
     """Equal parts are held once."""
     first, *others = arrays
-    if all(other is first or _same_bits(other, first) for other in others):
+    if all(other is first or _are_equal(other, first) for other in others):
         return np.broadcast_to(first, (len(arrays), *first.shape))
     return np.stack(arrays)
 
 
-def _same_bits(a: np.ndarray, b: np.ndarray) -> bool:
-    return a.flat[:8].tobytes() == b.flat[:8].tobytes() and a.tobytes() == b.tobytes()
+def _are_equal(a: np.ndarray, b: np.ndarray) -> bool:
+    return a.flat[:8].tobytes() == b.flat[:8].tobytes() and same_bits(a, b)
 
 
 def _on_each_chip(run: Callable[[int, Arrays], Arrays], stacks: Arrays, chips: int, *, once: bool) -> list[np.ndarray]:
@@ -87,13 +93,13 @@ def run_on_host(op: Operation, inputs: Arrays, mesh: Mesh) -> list[np.ndarray]:
 def prepare_on_host(region: Region, inputs: Arrays, mesh: Mesh) -> list[np.ndarray]:
     if mesh.size == 1:
         return host.run_region(region, inputs)
-    once = _are_replicated(inputs) and all(op.name != _PARTITION for op in region.operations)
+    once = _are_replicated(inputs) and all(op.name != PARTITION for op in region.operations)
+    return _on_each_chip(functools.partial(prepare_part, region, mesh), inputs, mesh.size, once=once)
 
-    def prepare(position: int, arrays: Arrays) -> Arrays:
-        operations = tuple(as_slice(op, mesh, position) if op.name == _PARTITION else op for op in region.operations)
-        return host.run_region(dataclasses.replace(region, operations=operations), arrays)
 
-    return _on_each_chip(prepare, inputs, mesh.size, once=once)
+def prepare_part(region: Region, mesh: Mesh, position: int, arrays: Arrays) -> Arrays:
+    operations = tuple(as_slice(op, mesh, position) if op.name == PARTITION else op for op in region.operations)
+    return host.run_region(dataclasses.replace(region, operations=operations), arrays)
 
 
 def as_slice(op: Operation, mesh: Mesh, position: int) -> Operation:

@@ -5,7 +5,8 @@ import sys
 
 from ttc.compiler.cpp import write_cpp
 from ttc.compiler.pipeline import compile_source, emit_ir
-from ttc.runtime import binary
+from ttc.runtime.bundle import MAIN
+from ttc.runtime.linking import link
 from ttc.tools.flags import add_model_flags, read_given_model, read_options
 from ttc.tools.outputs import STANDARD, open_output, refuse_overwriting, write_text
 
@@ -33,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
         program = compile_source(model.source, options, name=model.name, shapes=model.shapes)
         if not arguments.emit:
             with open_output(output, is_text=False) as stream:
-                binary.write(program, stream)
+                link({MAIN: program}, state=model.state).write(stream)
             return 0
         from ttc.compiler.python_writer import write_python
 

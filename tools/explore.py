@@ -61,7 +61,8 @@ def _stages(arguments: argparse.Namespace) -> list[Stage]:
         if set(arguments.stage) - {"ttnn", "all"} or any(flags):
             remedy = "For other stages and options, give the model that it was compiled from."
             raise InputError("a binary holds only the last stage", location=arguments.model, remedy=remedy)
-        return [Stage("ttnn", binary.load(arguments.model))]
+        entries = binary.load_bundle(arguments.model).entries
+        return [Stage(name if len(entries) > 1 else "ttnn", program) for name, program in entries.items()]
     arguments.option = [*_compiled_with(arguments.model, arguments.output).items(), *arguments.option]
     options, model = read_options(arguments), read_given_model(arguments)
     refuse_overwriting(arguments.output, model.weight_files)

@@ -36,6 +36,10 @@ def add_input_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--random", action="store_true", help="use seeded random inputs")
 
 
+def add_entry_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--entry", metavar="NAME", help="one entry of a binary that has several")
+
+
 def read_inputs(arguments: argparse.Namespace, program: Program, *, needs_values: bool = True) -> list[np.ndarray]:
     """In the program's order and types. Without `needs_values`, a random input is one value, repeated."""
     if arguments.random and arguments.inputs:

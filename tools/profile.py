@@ -5,7 +5,9 @@ from pathlib import Path
 
 from ttc.hardware.errors import InputError
 from ttc.runtime import binary
-from ttc.tools.inputs import add_input_flags, input_files, positive, read_inputs
+from ttc.runtime.api import load
+from ttc.runtime.buffer import Buffer
+from ttc.tools.inputs import add_entry_flag, add_input_flags, input_files, positive, read_inputs
 from ttc.tools.outputs import is_standard_output, refuse_overwriting, write_text
 from ttc.tools.profiler.comparison import compare
 from ttc.tools.profiler.measured import measure, measured_csv
@@ -18,6 +20,7 @@ from ttc.tools.profiler.trace import trace_json
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("binary", metavar="MODEL.ttnn")
+    add_entry_flag(parser)
     parser.add_argument("-o", "--output", metavar="DIR", help="write report.html, ops.csv and trace.json")
     parser.add_argument("--against", metavar="OTHER.ttnn", help="compare with another build")
     parser.add_argument("--top", type=positive, default=10, metavar="N", help="rows of each table to print (10)")
@@ -37,14 +40,16 @@ def _write(folder: Path, files: dict[str, str], sources: list[str]) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    profile = Profile.of(binary.load(arguments.binary), arguments.binary)
+    entry = load(arguments.binary).entry(arguments.entry)
+    profile = Profile.of(entry.program, arguments.binary)
     comparison = None
     if arguments.against is not None:
-        comparison = compare(profile, Profile.of(binary.load(arguments.against), arguments.against))
+        comparison = compare(profile, Profile.of(binary.load(arguments.against, arguments.entry), arguments.against))
     measurements = None
     if arguments.device:
         arguments.random |= not arguments.inputs
-        measurements = measure(profile, read_inputs(arguments, profile.program))
+        inputs = entry.with_state(list(map(Buffer.from_host, read_inputs(arguments, entry.outline))))
+        measurements = measure(profile, [buffer.numpy() for buffer in inputs])
     elif arguments.inputs or arguments.random:
         raise InputError("an estimate needs no inputs", remedy="Add --device ttnn to time the ops on them.")
     text = summary(profile, comparison, arguments.top, measurements)

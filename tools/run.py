@@ -7,17 +7,17 @@ import numpy as np
 
 from ttc.hardware import dtypes
 from ttc.hardware.errors import InputError
-from ttc.runtime import binary
+from ttc.runtime.api import load
 from ttc.runtime.buffer import Buffer
-from ttc.runtime.devices import device_for
-from ttc.runtime.executor import Executable
-from ttc.tools.inputs import add_input_flags, input_files, positive, read_inputs
+from ttc.runtime.entry import Entry
+from ttc.tools.inputs import add_entry_flag, add_input_flags, input_files, positive, read_inputs
 from ttc.tools.outputs import is_standard_output, open_output, refuse_overwriting
 from ttc.tools.timing import rate_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("binary", metavar="MODEL.ttnn")
+    add_entry_flag(parser)
     add_input_flags(parser)
     parser.add_argument(
         "-o", dest="output", metavar="OUT.npz", help="save the results, as output_0 and so on; - is standard output"
@@ -35,15 +35,24 @@ def _savable(array: np.ndarray) -> np.ndarray:
 
 def run(arguments: argparse.Namespace) -> int:
     refuse_overwriting(arguments.output, [arguments.binary, *input_files(arguments)])
-    program = binary.load(arguments.binary)
+    program = load(arguments.binary, arguments.device)
+    if len(program.entries) > 1 and arguments.entry is None and arguments.random and not arguments.output:
+        for entry in program.entries.values():
+            print(f"{entry.name}:")
+            _run_entry(entry, arguments)
+    else:
+        _run_entry(program.entry(arguments.entry), arguments)
+    return 0
+
+
+def _run_entry(entry: Entry, arguments: argparse.Namespace) -> None:
+    program = entry.outline
     given = None if arguments.random and not arguments.inputs else read_inputs(arguments, program)
-    device = device_for(program, arguments.device)
+    device = entry.executable.device
     if arguments.output and not device.has_values:
         raise InputError(f"the {device.name} device computes no values to save", remedy="Drop -o, or use --device sim.")
     arrays = read_inputs(arguments, program, needs_values=device.has_values) if given is None else given
-    buffers = [Buffer.from_host(array) for array in arrays]
-    executable = Executable(program, device)
-    results = executable(buffers, program.donated)
+    results = entry.run(list(map(Buffer.from_host, arrays)), program.donated)
     if not device.has_values:
         print(f"the real ttnn accepts every op of {arguments.binary}, on its mock {program.target}")
     elif arguments.output:
@@ -55,5 +64,6 @@ def run(arguments: argparse.Namespace) -> int:
             print(f"output_{index}: {result.spec}\n{np.array2string(_savable(result.numpy()), threshold=64)}")
     if arguments.repeat:
         is_piped = arguments.output and is_standard_output(arguments.output)
-        print(rate_text(executable, buffers, arguments.repeat), file=sys.stderr if is_piped else sys.stdout)
-    return 0
+        buffers = entry.with_state(list(map(Buffer.from_host, arrays)))
+        print(rate_text(entry.executable, buffers, arguments.repeat), file=sys.stderr if is_piped else sys.stdout)
+        entry.state.reset()  # those calls took it over

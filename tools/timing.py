@@ -24,8 +24,8 @@ def stand_in(device: Device) -> str:
 def _call(executable: Executable, inputs: Sequence[Buffer]) -> list[Buffer]:
     """Gives the next call's inputs: as in a training or decoding loop, results take the place of donated ones."""
     following, results = list(inputs), executable(inputs, executable.program.donated)
-    for index in sorted(executable.program.donated):
-        if heir := next((result for result in results if result.spec == inputs[index].spec), None):
+    for index in sorted(executable.program.donated, reverse=True):  # new state comes last
+        if heir := next((result for result in reversed(results) if result.spec == inputs[index].spec), None):
             results.remove(heir)
             following[index] = heir
     return following

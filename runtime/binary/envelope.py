@@ -2,7 +2,7 @@
 
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ttc.hardware.errors import InputError
@@ -11,6 +11,8 @@ from ttc.runtime.binary import schema_generated as schema
 FORMAT_VERSION = 3
 IDENTIFIER = b"TTCB"
 ALIGNMENT = 64
+SEALED = 0x2144DF1C  # the CRC-32 of any bytes that end with their own
+SEAL_BYTES = 4
 _CHECKSUM_SLOT = 6  # of Binary's second field, in its vtable
 _RECOMPILE = "Copy it again, or compile the model again."
 
@@ -24,6 +26,20 @@ def checksum(parts: Iterable[Any]) -> int:
     for part in parts:
         value = zlib.crc32(part, value)
     return value
+
+
+def sealed(head: bytearray, rest: Iterable[Any]) -> Iterator[Any]:
+    """The parts of a file, and then a seal that gives it the checksum which its head states. So it can be streamed."""
+    position = checksum_position(schema.Binary.GetRootAs(head))
+    struct.pack_into("<I", head, position, 0)
+    value = zlib.crc32(head)
+    struct.pack_into("<I", head, position, SEALED)
+    yield head
+    for part in rest:
+        value = zlib.crc32(part, value)
+        yield part
+        del part  # before the next is made
+    yield struct.pack("<I", value)
 
 
 def open_root(data: memoryview, name: str) -> Any:

@@ -1,10 +1,9 @@
-"""Reads a program. Its constants are views of the bytes that were read."""
+"""Reads a binary. Its weights stay in the file until a device needs them."""
 
 import itertools
 import os
 import struct
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,30 +12,38 @@ from ttc.hardware import dtypes
 from ttc.hardware.errors import DeviceError, InputError
 from ttc.hardware.mesh import Partition
 from ttc.hardware.ops import operation
-from ttc.hardware.program import Note, Operation, Program, Region, Value
-from ttc.hardware.tensors import Memory, TensorSpec
+from ttc.hardware.packing import packed_size
+from ttc.hardware.program import LoadWeight, Note, Operation, Program, Region, Value, Weight
+from ttc.hardware.tensors import Memory, TensorSpec, round_up
 from ttc.runtime.binary import envelope
 from ttc.runtime.binary import schema_generated as schema
+from ttc.runtime.binary.mapping import Source, open_source
 from ttc.runtime.binary.upgrade import FIRST_VERSION_WITH_REMEDIES, upgraded
+from ttc.runtime.bundle import MAIN, Bundle, StateSpec
 
 
-def load(path: str | os.PathLike[str]) -> Program:
-    """The file is read and not mapped, since a mapping would show whatever is later copied over it."""
-    try:
-        data = Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    return deserialize(data, str(path))
+def load_bundle(path: str | os.PathLike[str]) -> Bundle:
+    return _read(open_source(path))
+
+
+def load(path: str | os.PathLike[str], entry: str | None = None) -> Program:
+    bundle = load_bundle(path)
+    return bundle.entries[bundle.chosen(entry)]
 
 
 def deserialize(data: bytes, name: str = "") -> Program:
-    view = memoryview(data)
-    root = envelope.open_root(view, name)
+    bundle = _read(Source(data, name))
+    return bundle.entries[bundle.chosen(None)]
+
+
+def _read(source: Source) -> Bundle:
+    name = source.name
+    root = envelope.open_root(source.data, name)
     try:
-        return _Reader(root, view).program()
+        return _Reader(root, source).bundle()
     except DeviceError as error:
         raise InputError(error.cause, location=name, remedy=error.remedy) from None
-    except (struct.error, ValueError, TypeError, IndexError, AttributeError, RecursionError) as error:
+    except (struct.error, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise InputError(f"the binary is damaged: {error}", location=name, remedy="Compile the model again.") from error
 
 
@@ -46,30 +53,56 @@ def _each(table: Any, field: str) -> list[Any]:
 
 
 class _Reader:
-    def __init__(self, root: Any, data: memoryview) -> None:
-        self.root, self.constants = root, data[root.ConstantsOffset() :]
+    def __init__(self, root: Any, source: Source) -> None:
+        self.root, self.source = root, source
+        self.constants = source.lasting(root.ConstantsOffset(), root.WeightsOffset() or len(source.data))
         self.pool: dict[int, Any] = {}
         self.tensors = [Value(index, self.once(self.spec, spec)) for index, spec in enumerate(_each(root, "Tensors"))]
+        self.weights = list(map(self.weight, _each(root, "Weights")))
 
-    def program(self) -> Program:
+    def bundle(self) -> Bundle:
         root = self.root
-        parts = Partition.decode(self.attribute(root.Partition())) if root.Partition() else Partition()
-        main = self.region(root.Main())
-        if root.FormatVersion() < FIRST_VERSION_WITH_REMEDIES:
+        entries = {table.Key().decode(): self.program(table) for table in _each(root, "Entries")}
+        state = {table.Name().decode(): self.state(table) for table in _each(root, "State")}
+        files = {name: data.tobytes() for name, data in self.attribute(root.Files()).items()} if root.Files() else {}
+        return Bundle(entries or {MAIN: self.program(root)}, state, files)
+
+    def program(self, table: Any) -> Program:
+        parts = Partition.decode(self.attribute(table.Partition())) if table.Partition() else Partition()
+        main, version = self.region(table.Main()), self.root.FormatVersion()
+        if version < FIRST_VERSION_WITH_REMEDIES:
             main = upgraded(main, itertools.count(len(self.tensors)))
+        for op in (op for op in main.operations if isinstance(op, LoadWeight)):
+            if (packed_size(op.result), parts.mesh.size) != (packed_size(op.weight.spec), len(op.weight.blocks)):
+                raise ValueError(f"a weight is not the {op.result} that it is loaded as")
         return Program(
-            root.Name().decode(),
-            root.Target().decode(),
+            table.Name().decode(),
+            table.Target().decode(),
             main,
-            tuple(name.decode() for name in _each(root, "InputNames")),
-            tuple(_each(root, "Donated")),
-            self.attribute(root.Options()),
-            tuple(Note(*note) for note in self.attribute(root.Notes())),
+            tuple(name.decode() for name in _each(table, "InputNames")),
+            tuple(_each(table, "Donated")),
+            self.attribute(table.Options()),
+            tuple(Note(*note) for note in self.attribute(table.Notes())),
             parts.mesh,
             parts.inputs,
             parts.outputs,
-            root.FormatVersion(),
+            version,
         )
+
+    def weight(self, table: Any) -> Weight:
+        spec, blocks, source = self.spec(table.Spec()), tuple(_each(table, "Blocks")), self.source
+        start, size = self.root.WeightsOffset() + table.Offset(), packed_size(spec)
+        stride = round_up(size, envelope.ALIGNMENT)
+        if start + max(blocks) * stride + size > len(source.data):
+            raise ValueError("a weight lies past its end")
+
+        def read(block: int) -> np.ndarray:
+            return np.frombuffer(source.part(start + block * stride, size), np.uint8)
+
+        return Weight(table.Name().decode(), spec, blocks, read)
+
+    def state(self, table: Any) -> StateSpec:
+        return StateSpec(self.spec(table.Spec()), self.weights[table.Initial()] if table.Initial() >= 0 else None)
 
     def once(self, read: Callable[[Any], Any], table: Any) -> Any:
         """Tables are shared, so each is decoded once."""
@@ -100,6 +133,8 @@ class _Reader:
                 return items
             case schema.Kind.Mapping:
                 return {key.decode(): item for key, item in zip(_each(table, "Keys"), items, strict=True)}
+            case schema.Kind.Weight:
+                return self.weights[integer]
             case schema.Kind.Constant:
                 spec = self.spec(table.Spec())
                 return np.frombuffer(self.constants, dtypes.numpy_dtype(spec.dtype), spec.size, integer).reshape(
@@ -121,9 +156,10 @@ class _Reader:
             taken = list(itertools.islice(inputs, abs(count)))
             operands[operand] = taken[0] if count < 0 else taken
         attributes, regions = self.once(self.attribute, table.Attributes()), map(self.region, _each(table, "Regions"))
-        return operation(
-            name, operands, attributes, self.values(table, "Results"), tuple(regions), table.Location().decode()
-        )
+        results, location = self.values(table, "Results"), table.Location().decode()
+        if name == LoadWeight.name:
+            return LoadWeight(**attributes, results=results, location=location)
+        return operation(name, operands, attributes, results, tuple(regions), location)
 
     def region(self, table: Any) -> Region:
         operations = tuple(map(self.operation, _each(table, "Operations")))

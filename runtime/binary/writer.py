@@ -1,27 +1,33 @@
-"""Writes a program. Equal specs, signatures, attributes and constants are stored once."""
+"""Writes a binary. Equal specs, signatures, attributes and constants are stored once."""
 
+import itertools
 import os
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
 import flatbuffers
 import numpy as np
 
 from ttc.hardware.mesh import Partition
-from ttc.hardware.program import Operation, Program, Region, Value
-from ttc.hardware.tensors import TensorSpec
+from ttc.hardware.packing import packed_size
+from ttc.hardware.program import Operation, Program, Region, Value, Weight
+from ttc.hardware.tensors import TensorSpec, round_up
 from ttc.runtime.binary import envelope
 from ttc.runtime.binary import schema_generated as schema
+from ttc.runtime.bundle import Bundle
 from ttc.runtime.files import write_atomically
 
-
-def serialize(program: Program) -> bytes:
-    return b"".join(_Writer().parts(program))
+_PLACE_SLOTS = 8, 10, 30  # of Binary's file_size, constants_offset and weights_offset, in its vtable
 
 
-def write(program: Program, stream: BinaryIO) -> None:
-    stream.writelines(_Writer().parts(program))
+def serialize(given: Program | Bundle) -> bytes:
+    return b"".join(_Writer(Bundle.of(given)).parts())
+
+
+def write(given: Program | Bundle, stream: BinaryIO) -> None:
+    """One weight at a time is in memory."""
+    stream.writelines(_Writer(Bundle.of(given)).parts())
 
 
 def save(program: Program, path: str | os.PathLike[str]) -> None:
@@ -30,7 +36,8 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle, self.weights = bundle, {weight: position for position, weight in enumerate(bundle.weights)}
         self.builder = flatbuffers.Builder(1 << 16)
         self.pool: dict[Any, int] = {}
         self.positions: dict[int, int] = {}  # in `specs`, by value id
@@ -39,13 +46,41 @@ class _Writer:
         self.constants_size = 0
         self.arrays: list[np.ndarray] = []  # kept alive, since the pool knows them by address
 
-    def parts(self, program: Program) -> list[Any]:
-        main = self.region(program.main)
+    def parts(self) -> Iterator[Any]:
+        bundle = self.bundle
+        sizes = (weight.part_count * round_up(packed_size(weight.spec), envelope.ALIGNMENT) for weight in self.weights)
+        *offsets, weights_size = itertools.accumulate(sizes, initial=0)
         fields = {
+            "Entries": self.tables(list(itertools.starmap(self.entry, bundle.entries.items()))),
+            "Tensors": self.tables(self.specs),
+            "Weights": self.tables(list(map(self.weight, self.weights, offsets))),
+            "State": self.tables([self.state(name, *described) for name, described in bundle.state.items()]),
+            "Files": self.attribute({name: np.frombuffer(data, np.uint8) for name, data in bundle.files.items()}),
+        }
+        later = dict.fromkeys(("Checksum", "FileSize", "ConstantsOffset", "WeightsOffset"), 1)  # 0 would get no room
+        root = self.table("Binary", FormatVersion=envelope.FORMAT_VERSION, **later, **fields)
+        self.builder.Finish(root, envelope.IDENTIFIER)
+        head = bytearray(self.builder.Output())
+        head += bytes(-len(head) % envelope.ALIGNMENT)
+        table, weights_offset = schema.Binary.GetRootAs(head)._tab, len(head) + self.constants_size
+        file_size = weights_offset + weights_size + envelope.SEAL_BYTES
+        for slot, value in zip(_PLACE_SLOTS, (file_size, len(head), weights_offset)):
+            struct.pack_into("<Q", head, table.Pos + table.Offset(slot), value)
+        return envelope.sealed(head, itertools.chain(self.constants, self.weight_bytes()))
+
+    def weight_bytes(self) -> Iterator[Any]:
+        for weight in self.weights:
+            for block in range(weight.part_count):
+                yield weight.read(block).data
+                yield bytes(-packed_size(weight.spec) % envelope.ALIGNMENT)
+
+    def entry(self, key: str, program: Program) -> int:
+        self.positions.clear()
+        fields = {
+            "Key": self.text(key),
             "Target": self.text(program.target),
             "Name": self.text(program.name),
-            "Tensors": self.tables(self.specs),
-            "Main": main,
+            "Main": self.region(program.main),
             "InputNames": self.tables([self.text(name) for name in program.input_names]),
             "Donated": self.numbers(program.donated, np.uint32),
             "Options": self.attribute(program.options),
@@ -54,20 +89,15 @@ class _Writer:
         if program.mesh.size > 1:
             parts = Partition(program.mesh, program.input_shardings, program.output_shardings)
             fields["Partition"] = self.attribute(parts.encode())
-        # Not 0, so that the three get room; they are filled in below.
-        root = self.table(
-            "Binary", FormatVersion=envelope.FORMAT_VERSION, Checksum=1, FileSize=1, ConstantsOffset=1, **fields
-        )
-        self.builder.Finish(root, envelope.IDENTIFIER)
-        head = bytearray(self.builder.Output())
-        head += bytes(-len(head) % envelope.ALIGNMENT)
-        table = schema.Binary.GetRootAs(head)
-        position = envelope.checksum_position(table)
-        for slot, value in (8, len(head) + self.constants_size), (10, len(head)):
-            struct.pack_into("<Q", head, table._tab.Pos + table._tab.Offset(slot), value)
-        struct.pack_into("<I", head, position, 0)
-        struct.pack_into("<I", head, position, envelope.checksum([head, *self.constants]))
-        return [head, *self.constants]
+        return self.table("Entry", **fields)
+
+    def weight(self, weight: Weight, offset: int) -> int:
+        name, spec, blocks = self.text(weight.name), self.spec(weight.spec), self.numbers(weight.blocks, np.uint32)
+        return self.table("Weight", Name=name, Spec=spec, Blocks=blocks, Offset=offset)
+
+    def state(self, name: str, spec: TensorSpec, initial: Weight | None) -> int:
+        position = self.weights[initial] if initial else -1
+        return self.table("State", Name=self.text(name), Spec=self.spec(spec), Initial=position)
 
     def table(self, kind: str, /, **fields: int) -> int:
         getattr(schema, f"{kind}Start")(self.builder)
@@ -122,6 +152,8 @@ class _Writer:
         if isinstance(value, np.ndarray):
             self.arrays.append(value)
             return self.pooled(id(value), lambda: self.constant(value))
+        if isinstance(value, Weight):
+            return self.table("Attribute", Kind=schema.Kind.Weight, Integer=self.weights[value])
         if isinstance(value, Mapping | tuple | list):
             keys = tuple(value) if isinstance(value, Mapping) else None
             items = tuple(map(self.attribute, value.values() if isinstance(value, Mapping) else value))

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from typing import Any
 
 from ttc.hardware.errors import InputError, choices
 from ttc.hardware.mesh import ONE_CHIP, Mesh
@@ -10,7 +11,7 @@ from ttc.hardware.targets import Target, target_named
 from ttc.runtime.devices.cards import find_card
 from ttc.runtime.devices.device import Device
 
-__all__ = ["DEVICE_NAMES", "Device", "default_device_name", "device_for", "find_card", "open_device"]
+__all__ = ["DEVICE_NAMES", "Device", "default_device_name", "device_for", "find_card", "open_device", "use_ttnn_device"]
 
 DEVICE_NAMES = ("sim", "mock", "ttnn")
 
@@ -42,6 +43,19 @@ def open_device(target: Target, name: str | None = None, mesh: Mesh = ONE_CHIP) 
 def device_for(program: Program, name: str | None = None) -> Device:
     """The device that has the program's target and mesh."""
     return open_device(target_named(program.target), name, program.mesh)
+
+
+def use_ttnn_device(opened: Any, program: Program) -> None:
+    """From now on the device `ttnn` is this `ttnn.MeshDevice`, which its owner closes."""
+    from ttc.runtime.devices.ttnn.card import CardDevice
+
+    target = target_named(program.target)
+    with _opening:
+        known = next((device for device in _opened.values() if isinstance(device, CardDevice)), None)
+        if known is None:
+            _opened["ttnn", target, program.mesh] = CardDevice.on(opened, target, program.mesh)
+        elif known.system.library().device is not opened:
+            raise InputError("ttc already runs on another device of ttnn", remedy="Use `program.ttnn_device()`.")
 
 
 def _create(name: str, target: Target, mesh: Mesh) -> Device:

@@ -10,7 +10,8 @@ import numpy as np
 from ttc.hardware import dtypes
 from ttc.hardware.mesh import ONE_CHIP, Mesh
 from ttc.hardware.ops import DeviceOp
-from ttc.hardware.program import Program
+from ttc.hardware.packing import unpack
+from ttc.hardware.program import Program, Weight
 from ttc.hardware.targets import Target
 from ttc.hardware.tensors import TensorSpec
 from ttc.hardware.tracing import Trace
@@ -24,6 +25,14 @@ Kernel = Callable[..., Sequence[Handle]]
 def zeros(spec: TensorSpec) -> np.ndarray:
     """Stands in for values where a device has none, and takes no memory."""
     return np.broadcast_to(np.zeros((), dtypes.numpy_dtype(spec.dtype)), spec.shape)
+
+
+def unpacked(weight: Weight, spec: TensorSpec) -> np.ndarray:
+    """On a mesh, with each chip's part along a first dimension."""
+    parts, chips = [unpack(weight.read(block), spec) for block in range(weight.part_count)], len(weight.blocks)
+    if len(parts) > 1:
+        return np.stack([parts[block] for block in weight.blocks])
+    return np.broadcast_to(parts[0], (chips, *spec.shape)) if chips > 1 else parts[0]
 
 
 class MemoryStats(NamedTuple):
@@ -52,6 +61,13 @@ class Device(abc.ABC):
     @abc.abstractmethod
     def upload(self, array: np.ndarray, spec: TensorSpec) -> Handle:
         """`array` has the spec's shape, its format's carrier type and any strides. It is never written to."""
+
+    def upload_packed(self, weight: Weight, spec: TensorSpec) -> Handle:
+        """The weight's bytes are those of a tensor of `spec`."""
+        array, carrier = unpacked(weight, spec), dtypes.carrier(spec.dtype)
+        if self.mesh.size > 1 and weight.part_count == 1:
+            return self.upload(np.broadcast_to(dtypes.cast(array[0, ...], carrier), array.shape), spec)
+        return self.upload(dtypes.cast(array, carrier), spec)
 
     @abc.abstractmethod
     def download(self, handle: Handle) -> np.ndarray:

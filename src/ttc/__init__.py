@@ -8,7 +8,7 @@ from typing import Any
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
 
 __version__ = "0.2.0"
-__all__ = ["CompiledProgram", "TtcError", "check", "compile", "counting", "load"]
+__all__ = ["CompiledProgram", "DeviceArray", "TtcError", "check", "compile", "counting", "load"]
 
 _HOMES = {
     "check": "ttc.frontends.checking",
@@ -16,6 +16,7 @@ _HOMES = {
     "counting": "ttc.runtime.counting",
     "load": "ttc.runtime.api",
     "CompiledProgram": "ttc.runtime.api",
+    "DeviceArray": "ttc.runtime.arrays",
     "TtcError": "ttc.hardware.errors",
 }
 

@@ -70,8 +70,8 @@ def test_a_frozen_weight_is_prepared_again_only_when_it_has_changed():
     program, view = ttc.compile(lambda x, w: x @ w, x, w), w[:]
     w.flags.writeable = False
     assert program(x, w)[0, -1] == 64
-    buffer = program._kept[1].buffer
-    assert program(x, w)[0, -1] == 64 and program._kept[1].buffer is buffer
+    buffer = program.entry()._kept[1].buffer
+    assert program(x, w)[0, -1] == 64 and program.entry()._kept[1].buffer is buffer
     view[-1, -1] = 2
     assert program(x, w)[0, -1] == 65
 

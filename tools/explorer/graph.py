@@ -10,7 +10,7 @@ import numpy as np
 from ttc.hardware.estimate import estimate_program
 from ttc.hardware.ops.generic import GenericOp
 from ttc.hardware.ops.layouts import Deallocate
-from ttc.hardware.program import LoadCached, Operation, Program, Region, Value
+from ttc.hardware.program import LoadCached, LoadWeight, Operation, Program, Region, Value
 from ttc.hardware.tensors import stored_bytes
 from ttc.hardware.wording import bound_name, placement_text, size_text, time_text
 from ttc.tools.profiler.calls import Call, list_calls
@@ -85,6 +85,8 @@ def _costs(call: Call) -> dict[str, str]:
 def _settings(op: Operation) -> dict[str, str]:
     hidden = ("kernel", "sources") if isinstance(op, GenericOp) else ()
     facts = {name: _shown(value) for name, value in op.attributes.items() if name not in hidden}
+    if isinstance(op, LoadWeight):
+        return {"weight": op.weight.name, "prepared by": _shown(", ".join(op.prepared_by))}
     if isinstance(op, LoadCached):
         prepared = ", ".join(inner.name for inner in op.regions[0].operations)
         facts["prepared once by"] = textwrap.shorten(prepared, MAX_ATTRIBUTE_LETTERS)

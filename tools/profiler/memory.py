@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ttc.hardware.memory import Banks, Contents, largest_tensors
 from ttc.hardware.plan import Moment, plan_memory
-from ttc.hardware.program import Load, LoadCached, Operation, Program
+from ttc.hardware.program import Load, LoadCached, LoadWeight, Operation, Program
 from ttc.hardware.targets import Chip
 from ttc.hardware.tensors import TensorSpec
 from ttc.tools.profiler.calls import Call
@@ -56,6 +56,8 @@ def tensor_names(program: Program) -> dict[int, str]:
             names[op.results[0].id] = sources
         elif isinstance(op, LoadCached):
             names[op.results[0].id] = sources or "constant"
+        elif isinstance(op, LoadWeight):
+            names[op.results[0].id] = op.weight.name or "constant"
     return names
 
 

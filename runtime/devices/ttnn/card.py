@@ -5,15 +5,16 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ttc.hardware.errors import DeviceError, InputError
 from ttc.hardware.mesh import ONE_CHIP, Mesh
 from ttc.hardware.ops import DeviceOp
-from ttc.hardware.program import Program
+from ttc.hardware.program import Program, Weight
 from ttc.hardware.targets import Target
-from ttc.hardware.tensors import TensorSpec
+from ttc.hardware.tensors import STAGED, TensorSpec
 from ttc.hardware.tracing import Trace
 from ttc.runtime.devices.cards import DEVICE_FOLDER, find_ttsim, list_cards
 from ttc.runtime.devices.device import Device, Handle, Kernel, MemoryStats
@@ -38,6 +39,20 @@ class CardDevice(Device):
             system = OpenSystem(target, mesh.shape, trace_region_bytes, caches_programs=caches_programs)
         self.system, self.lock = system, system.lock
 
+    @classmethod
+    def on(cls, opened: Any, target: Target, mesh: Mesh) -> CardDevice:
+        """On a `ttnn.MeshDevice` that the caller has opened."""
+        return cls(target, mesh, OpenSystem(target, mesh.shape, 0, caches_programs=True, borrowed=opened))
+
+    def mesh_device(self) -> Any:
+        with self.lock:
+            return self.system.library(self.mesh.shape).device
+
+    def adopt(self, tensor: Any, label: str) -> tuple[TensorSpec, HeldTensor]:
+        """A caller's `ttnn.Tensor`."""
+        with self.lock:
+            return self.system.library(self.mesh.shape).spec_of(tensor, label), self._hold(tensor)
+
     def _hold(self, tensor: Handle) -> HeldTensor:
         return HeldTensor(self.system, self.mesh.shape, tensor)
 
@@ -49,6 +64,12 @@ class CardDevice(Device):
             array = array[0, ...]
         with self.lock:
             return self._hold(self.system.library(self.mesh.shape).upload(array, spec))
+
+    def upload_packed(self, weight: Weight, spec: TensorSpec) -> HeldTensor:
+        if spec.memory == STAGED:
+            return super().upload_packed(weight, spec)
+        with self.lock:
+            return self._hold(self.system.library(self.mesh.shape).upload_packed(weight, spec))
 
     def download(self, handle: HeldTensor) -> np.ndarray:
         library, tensor = self.system.library(), handle.readable()

@@ -10,27 +10,33 @@ import numpy as np
 import ttnn
 
 from ttc.hardware import dtypes
-from ttc.hardware.errors import DeviceError
+from ttc.hardware.errors import DeviceError, InputError
 from ttc.hardware.expressions import Call, Expression, Input, Name, OpenDevice
 from ttc.hardware.ops import settings
+from ttc.hardware.program import Weight
 from ttc.hardware.targets import Target
-from ttc.hardware.tensors import STAGED, TensorSpec
+from ttc.hardware.tensors import STAGED, TILE_BYTES, TensorSpec
 from ttc.runtime.devices.device import Handle, Kernel, MemoryStats
 from ttc.runtime.devices.ttnn import graphs, support
 from ttc.runtime.devices.ttnn.refusals import reported
-from ttc.runtime.devices.ttnn.results import check_result
+from ttc.runtime.devices.ttnn.results import check_result, spec_of
 from ttc.runtime.devices.ttnn.usage import L1Use, Launch
 
 
 class Library:
     """A handle is a `ttnn.Tensor`, which frees its memory itself, or what `support.staged` gives."""
 
-    def __init__(self, target: Target, trace_region_bytes: int, shape: tuple[int, int] = (1, 1)) -> None:
-        with reported("ttnn cannot open the device", "Check it with `tt-smi`, or run with TTC_DEVICE=sim."):
-            self._opened = support.open_chips(
-                shape, l1_small_size=target.chip.l1_small_bytes, trace_region_size=trace_region_bytes
-            )
-        self.device, self.shape = self._opened[0], shape
+    def __init__(self, target: Target, trace_region_bytes: int, shape: tuple[int, int], borrowed: Any) -> None:
+        self._opened = []
+        if borrowed is None:
+            with reported("ttnn cannot open the device", "Check it with `tt-smi`, or run with TTC_DEVICE=sim."):
+                self._opened = support.open_chips(
+                    shape, l1_small_size=target.chip.l1_small_bytes, trace_region_size=trace_region_bytes
+                )
+        elif not isinstance(borrowed, ttnn.MeshDevice):
+            raise InputError(f"a {type(borrowed).__name__} is no device", remedy="Give a name, or a ttnn.MeshDevice.")
+        self.device = self._opened[0] if self._opened else borrowed
+        self.shape = shape if self._opened else tuple(borrowed.shape)
         self._peak_dram_bytes = 0
         self.retired_traces: list[Any] = []  # a finalizer may run during another recording, so it only notes the id
         try:
@@ -50,7 +56,8 @@ class Library:
             )
 
     def close(self) -> None:
-        support.close_chips(self._opened)
+        if self._opened:
+            support.close_chips(self._opened)
 
     def synchronize(self) -> None:
         with reported("ttnn cannot wait for the device"):
@@ -89,6 +96,26 @@ class Library:
             if spec.memory == STAGED:
                 return support.staged(tensor)
             return ttnn.to_device(tensor, self.device, self.evaluate(settings.memory_config(spec.memory)))
+
+    def upload_packed(self, weight: Weight, spec: TensorSpec) -> Handle:
+        """Every chip gets the one part of a weight that has no more."""
+        with reported(f"ttnn cannot put {spec} on the device"):
+            tensor = ttnn.allocate_tensor_on_host(ttnn.Shape(spec.shape), *self._form(spec), self.device)
+            shards, last = tensor.host_buffer(), None
+            for position, place in enumerate(np.ndindex(*self.shape)):
+                block = weight.blocks[position] if weight.part_count > 1 else 0
+                last = last if last and last[0] == block else (block, weight.read(block))
+                np.from_dlpack(shards.get_shard(ttnn.MeshCoordinate(*place)))[...] = last[1]
+            return ttnn.to_device(tensor, self.device, self.evaluate(settings.memory_config(spec.memory)))
+
+    def spec_of(self, tensor: Any, label: str) -> TensorSpec:
+        """Of a caller's tensor."""
+        if not isinstance(tensor, ttnn.Tensor) or not tensor.is_allocated() or tensor.device() is not self.device:
+            remedy = "Put it on `program.ttnn_device()`, or give your device to `ttc.load`."
+            raise InputError(f"{label} is not a tensor on the program's device", remedy=remedy)
+        if (spec := spec_of(tensor)).dtype not in TILE_BYTES:
+            raise InputError(f"{label} is {spec}, and no program takes that format")
+        return spec
 
     def allocate(self, spec: TensorSpec) -> Handle:
         """A tensor with no particular values."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ttc.hardware.errors import DeviceError
 from ttc.hardware.targets import Target
@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from ttc.runtime.devices.ttnn.library import Library
 
 
-def open_library(target: Target, trace_region_bytes: int = 0, shape: tuple[int, int] = (1, 1)) -> Library:
+def open_library(
+    target: Target, trace_region_bytes: int = 0, shape: tuple[int, int] = (1, 1), borrowed: Any = None
+) -> Library:
     package_folder()
     # ttnn would otherwise leave a folder of logs in the working directory.
     for name, value in {**QUIET, "TT_METAL_LOGS_PATH": str(cache_folder() / "logs")}.items():
@@ -25,4 +27,4 @@ def open_library(target: Target, trace_region_bytes: int = 0, shape: tuple[int, 
         from ttc.runtime.devices.ttnn.library import Library
     except (ImportError, OSError, RuntimeError) as error:
         raise DeviceError(f"the ttnn library cannot be loaded: {error}", remedy=HOW_TO_INSTALL) from None
-    return Library(target, trace_region_bytes, shape)
+    return Library(target, trace_region_bytes, shape, borrowed)

@@ -24,6 +24,10 @@ def check_result(op_name: str, tensor: Any, expected: TensorSpec) -> None:
         )
 
 
+def spec_of(tensor: Any) -> TensorSpec:
+    return TensorSpec(tuple(tensor.shape), tensor.dtype.name.lower(), tensor.layout.name.lower(), _memory_of(tensor))
+
+
 def _memory_of(tensor: Any) -> Memory:
     config = tensor.memory_config()
     buffer, shards = config.buffer_type.name.lower(), config.shard_spec

@@ -27,11 +27,15 @@ MeshShape = tuple[int, int]
 
 
 class OpenSystem:
-    def __init__(self, target: Target, shape: MeshShape, trace_region_bytes: int, *, caches_programs: bool) -> None:
+    def __init__(
+        self, target: Target, shape: MeshShape, trace_region_bytes: int, *, caches_programs: bool, borrowed: Any = None
+    ) -> None:
+        """`borrowed` is a device that the caller has opened, and will close."""
         self.lock, self.caches_programs = threading.RLock(), caches_programs
         self.held: weakref.WeakSet[Held] = weakref.WeakSet()
         self._target, self._trace_region_bytes = target, trace_region_bytes
-        self._library: Library | None = None
+        self._is_borrowed = borrowed is not None
+        self._library: Library | None = open_library(target, borrowed=borrowed) if self._is_borrowed else None
         self._has_ended = False
         self.calls_with_semaphores = 0  # each leaves some in L1, perhaps where an older trace keeps its tensors
         self.library(shape)
@@ -42,6 +46,9 @@ class OpenSystem:
         if self._has_ended:
             raise DeviceError("the device has been closed, as the process is ending")
         if self._library and shape not in (ONE_CHIP.shape, self._library.shape):
+            if self._is_borrowed:
+                sizes = ("{}x{}".format(*each) for each in (shape, self._library.shape))
+                raise DeviceError("the program is for {} chips, but the device that was given has {}".format(*sizes))
             for held in list(self.held):
                 held.put_aside(self._library)
             self._close()

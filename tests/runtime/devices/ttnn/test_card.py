@@ -52,6 +52,21 @@ def test_a_trace_keeps_its_memory_and_makes_few_calls(on_mock, target):
     assert done.returncode == 0, done.stderr[-2000:]
 
 
+def exchange(target, environment, folder):
+    command = [sys.executable, SCRIPTS / "exchange.py", target, folder]
+    done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True, timeout=1800)
+    assert done.returncode == 0, done.stderr[-2000:]
+
+
+def test_packed_weights_are_ttnns_own_bytes_and_tensors_pass_to_and_from_its_code(on_mock, tmp_path):
+    exchange("n150", on_mock, tmp_path)
+
+
+@needs_ttsim
+def test_ttsim_keeps_state_and_exchanges_tensors(tmp_path):
+    exchange(find_ttsim().target.name, os.environ, tmp_path)
+
+
 def test_tensors_outlive_a_change_of_mesh(on_mock):
     chosen = {"TTC_DEVICE": "ttnn", "TTC_TARGET": "t3k", "TTXLA_LOGGER_LEVEL": "INFO"}
     environment = on_mock | script_environment(TARGETS["t3k"]) | chosen
