@@ -32,6 +32,8 @@ PACKET_BYTES = 12 * WORD_TILE  # a few packets on their way to a link
 SUMMING_BYTES = 48 * WORD_TILE  # a batch of tiles each: own, received, summed and leaving
 SENDING_TEMPORARY = TensorSpec((TILE, TILE * 32), "float32", "tile", DRAM)  # 128 KiB, whatever is sent
 
+NARROW = ("bfloat8_b",)  # sums and gathers take it too
+
 Topology = Annotated[str, Choice.of_enum("a topology", "Topology", "Linear", "Ring")]
 Line = Annotated[str, Choice.of_enum("a topology of this call", "Topology", "Linear")]
 Coordinate = Annotated[tuple[int, int], Packed("MeshCoordinate")]
@@ -190,11 +192,12 @@ class AllReduce(InGroups, name="ttnn.all_reduce"):
     semaphores, profiled_as = 4, ("AllReduceAsync", "allreduce")
 
     def rule(self, chip: Chip) -> Scratch:
-        source, chips, call = self._source(NATIVE_FLOATS), self.group_size, Footprint(chip)
+        source, chips, call = self._source((*NATIVE_FLOATS, *NARROW)), self.group_size, Footprint(chip)
         call.buffers(SUMMING_BYTES)
         if scatter_dim(source.shape, chips) is not None:
             call.keep(_copies(source, 3))  # as reduce_scatter, and the scattered sum
             return call.scratch()
+        self.require_formats(NATIVE_FLOATS, source)
         call.keep_all([_copies(source, chips)] * 2)  # as they arrive, and joined
         if source.dtype == "float32":  # summed along the rows of tiles, each padded
             batch, channels, height, width = source.shape
@@ -240,7 +243,7 @@ class AllGather(InGroups, name="ttnn.all_gather"):
         return like(self.input_tensor, self._joined(self.input_tensor.shape, self.dim))
 
     def rule(self, chip: Chip) -> Scratch:
-        self._require_whole_tiles(self._source(PLAIN_FORMATS), self.dim)
+        self._require_whole_tiles(self._source((*PLAIN_FORMATS, *NARROW)), self.dim)
         return Scratch(PACKET_BYTES)
 
     def _transfers(self) -> list[_Transfer]:
@@ -281,7 +284,7 @@ class ReduceScatter(MeshPartition, name="ttnn.reduce_scatter"):
     profiled_as = "ReduceScatter", "reducescatter(minimal)?async"
 
     def rule(self, chip: Chip) -> Scratch:
-        source, call = self._source(NATIVE_FLOATS), Footprint(chip)
+        source, call = self._source((*NATIVE_FLOATS, *NARROW)), Footprint(chip)
         self._require_whole_tiles(self.result, self.dim)
         self.require(self.use_l1_small_for_semaphores, "must keep its semaphores out of the tensors' L1")
         call.buffers(SUMMING_BYTES)

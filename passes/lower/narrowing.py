@@ -18,6 +18,7 @@ from ttc.hardware.formats import BLOCK_FLOAT_GROUP
 from ttc.hardware.targets import TILE
 from ttc.hardware.tensors import has_padding
 from ttc.passes.context import PassContext
+from ttc.passes.lower.partial_sums import narrow_sum
 from ttc.passes.native import FEW_CHANNELS
 
 PRODUCTS_PER_CAST = 3  # so many narrow results pay for widening one tensor again
@@ -31,6 +32,9 @@ def narrow_calls(function: Function, context: PassContext) -> None:
             group = _sharing_a_format(op.results[0])
             narrowed.update(group)
             _narrow(group, precision.activations)
+    for op in list(function.block.walk()) if precision.activations and context.mesh.size > 1 else ():
+        if isinstance(op, ttnn.AllReduce | ttnn.ReduceScatter):
+            narrow_sum(op, precision.activations)
     for op in function.block.walk() if precision.is_rough else ():
         _roughen(op, context)
 

@@ -2,6 +2,7 @@
 
 from support.ttnn_ops import PRECISE, op, tiled
 from ttc.hardware.ops.matmul_configs import BankConfig, width_shards
+from ttc.hardware.tensors import L1
 
 
 def banked_products(chip):
@@ -22,3 +23,10 @@ def banked_products(chip):
         for readers in product.readers(chip)[1:] or [1]:
             config = BankConfig(in0_block_w=2, per_core_M=1, per_core_N=4, num_workers_per_dram_bank=readers)
             yield op("linear", result, program_config=config, **given)
+        if dtype == "bfloat4_b":  # a chip's share of a sum, and the residual stream that takes it
+            del given["bias"]
+            given["input_tensor_b"] = given["input_tensor_b"]._replace(shape=(128, width + 7))
+            share = result._replace(shape=(rows, width + 7), dtype="bfloat8_b")
+            yield op("matmul", share, program_config=config, **given)
+            stream = share._replace(dtype="bfloat16")
+            yield op("add", stream, input_tensor_a=stream, input_tensor_b=share._replace(memory=L1))

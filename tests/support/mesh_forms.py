@@ -10,7 +10,7 @@ from ttc.hardware.tensors import DRAM, L1, TensorSpec
 SIDES = [1, 7, 32, 32, 40, 64, 96, 256]
 
 
-def tensor(draw, dtypes=("float32", "bfloat16", "int32")):
+def tensor(draw, dtypes=("float32", "bfloat16", "int32", "bfloat8_b")):
     shape = (draw.choice([1, 1, 2, 3]), draw.choice([1, 1, 2, 3]), draw.choice(SIDES), draw.choice(SIDES))
     return TensorSpec(shape, draw.choice(dtypes), "tile", draw.choice([DRAM, DRAM, L1]))
 
@@ -21,7 +21,7 @@ def group(draw, mesh):
 
 
 def linked(draw, mesh):
-    return {"topology": draw.choice(["Linear", "Ring"]) if max(mesh.shape) == mesh.size >= 8 else "Linear"}
+    return {"topology": draw.choice(["Linear", "Ring"]) if max(mesh.shape) == mesh.size > 2 else "Linear"}
 
 
 def grown(draw, part, dim, chips):

@@ -115,6 +115,23 @@ def test_one_token_of_each_user_is_summed_without_padding_and_round_a_ring(mesh_
     assert any(getattr(op, "topology", "") == "Ring" for op in program._program.main.walk()) is is_ring
 
 
+@pytest.mark.parametrize(("target", "chips"), [("n300", 2), ("qb2", 4)])
+@pytest.mark.parametrize("last", [jax.numpy.add, jax.numpy.maximum])
+def test_fast_precision_halves_the_bytes_of_a_split_product(target, chips, last):
+    mesh = Mesh(np.array(jax.devices("cpu")[:chips]), ("model",))
+    given = draw("bfloat16", 32, 256), draw("bfloat16", 256, 2048), draw("bfloat16", 32, 2048)
+    splits = PartitionSpec(None, "model"), PartitionSpec("model"), PartitionSpec()
+    placed = [jax.device_put(x, jax.NamedSharding(mesh, split)) for x, split in zip(given, splits)]
+
+    def layer(x, weight, residual):
+        return last(x @ weight, residual)
+
+    wide, narrow = (ttc.compile(layer, *placed, target=target, precision=each) for each in ("balanced", "fast"))
+    got, want = np.float32(narrow(*given)), np.asarray(layer(*map(np.float32, given)))
+    assert np.linalg.norm(got - want) < 0.025 * np.linalg.norm(want)
+    assert narrow.report()["link_bytes"] < 0.55 * wide.report()["link_bytes"]
+
+
 def test_only_the_winners_of_a_split_argmax_cross_the_links():
     mesh = Mesh(np.array(jax.devices("cpu")[:4]), ("model",))
     x = np.array(draw("bfloat16", 5, 1, 4096))
