@@ -14,6 +14,7 @@ from ttc.hardware.ops.collectives import semaphore_bytes
 from ttc.hardware.program import Load, Loading, Operation, Program, Region, Store, Value, While
 from ttc.hardware.targets import TILE, target_named
 from ttc.hardware.tensors import TensorSpec, bank_bytes, stored_bytes
+from ttc.hardware.tracing import Trace, as_run
 from ttc.hardware.walker import Walker
 from ttc.hardware.wording import size_text
 
@@ -44,6 +45,7 @@ class DramShortage(CompileError):
 
 def plan_memory(program: Program, watch: Callable[[Moment], None] | None = None) -> MemoryPlan:
     """Raises CompileError where an op is refused or the program does not fit."""
+    program = as_run(program)
     try:
         return _Planner(program, watch).plan()
     except DeviceError as error:
@@ -85,9 +87,24 @@ class _Planner(Walker[Place]):
             return [self._load(op)]
         if isinstance(op, DeviceOp):
             return self._call(op, inputs)
+        if isinstance(op, Trace):
+            return self._replay(op, inputs)
         if isinstance(op, Store):
             self._outlasting += inputs
         return [None] * len(op.results)
+
+    def _replay(self, op: Trace, inputs: list[Place]) -> Sequence[Place]:
+        """A trace keeps its operands, and all the room that its ops take. What it copies out needs more."""
+        makers = {each.results[0]: each for each in self._program.main.operations if each.results}
+        copies = {value: self._place(value, makers[value]) for value in op.copied_in}
+        self._outlasting += [*inputs, *copies.values()]
+        results = self.run(op.regions[0], [copies.get(value, place) for value, place in zip(op.inputs, inputs)])
+        self._outlasting += results
+        dram = self._memory.dram.settled()
+        if op.copied_out and dram.peak > dram.used:
+            self._outlasting.append(self._memory.dram.allocate(dram.peak - dram.used, "the trace's temporaries"))
+        copies = {value: self._place(value, op) for value in op.copied_out}
+        return [copies.get(value, place) for value, place in zip(op.results, results)]
 
     def _load(self, op: Loading) -> Place:
         (value,) = op.results
@@ -163,6 +180,8 @@ def _short_of_dram(program: Program, shortage: Shortage) -> DramShortage:
         "try gradient checkpointing (jax.checkpoint), and gradient accumulation to make up for a smaller batch. "
         f"A tensor's last two dimensions are each padded to a multiple of {TILE}."
     )
+    if any(isinstance(op, Trace) for op in program.main.operations):
+        remedy += " With enable_trace, each result that replaces no donated argument is held twice."
     error = DramShortage(cause, location=shortage.location, remedy=remedy)
     loads = (op for op in program.main.operations if isinstance(op, Loading) and op.result.on_device)
     sizes = {(op.key, *op.inputs): stored_bytes(op.result) for op in loads}

@@ -117,6 +117,13 @@ def test_a_cache_under_a_trace_is_neither_copied_nor_held_twice():
     assert plan_memory(traced).peak_dram_bytes < 1.1 * plan_memory(plain).peak_dram_bytes
 
 
+def test_a_program_that_fits_only_untraced_is_refused():
+    x = jax.ShapeDtypeStruct((36 * 1024, 32 * 1024), "float32")  # two of these fit, but not the result's copy
+    compiled(jnp.negative, x)
+    with pytest.raises(ttc.TtcError, match="(?s)does not fit in DRAM.*enable_trace"):
+        compiled(jnp.negative, x, enable_trace=True)
+
+
 def pinned_in_turn(storages, **kinds):
     pinning = Pinning([0], **{"carried": (), "fixed": ()} | kinds)
     return [pinning.observe([storage]) or pinning.pinned for storage in storages]

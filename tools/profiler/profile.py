@@ -12,6 +12,7 @@ from ttc.hardware.estimate import ProgramCost, Repeat, estimate_program
 from ttc.hardware.program import Case, Program, While
 from ttc.hardware.rooflines import with_runs
 from ttc.hardware.targets import Chip, target_named
+from ttc.hardware.tracing import as_run
 from ttc.tools.profiler.calls import Call, Span, list_calls, timeline
 from ttc.tools.profiler.memory import Usage, watch_memory
 
@@ -38,9 +39,10 @@ class Profile:
 
     @classmethod
     def of(cls, program: Program, file: str) -> Profile:
-        chip, cost = target_named(program.target).chip, estimate_program(program)
+        run = as_run(program)  # once, since the estimate and the plan are joined by the identity of its ops
+        chip, cost = target_named(program.target).chip, estimate_program(run)
         calls = list_calls(cost.steps)
-        return cls(file, program, chip, cost, calls, timeline(cost.steps), *watch_memory(program, chip, calls))
+        return cls(file, program, chip, cost, calls, timeline(cost.steps), *watch_memory(run, chip, calls))
 
     @property
     def title(self) -> str:

@@ -30,6 +30,7 @@ CASES = {
     "looped": (profiled.looped, (X, W), {"target": "p150"}),
     "nested": (lambda x, w: jax.lax.fori_loop(0, 10**6, lambda _, h: h + profiled.looped(h, w, 500), x), (X, W), {}),
     "branching": (profiled.branching, (X, W), {"enable_trace": True}),
+    "traced": (profiled.looped, (X, W), {"enable_trace": True}),
     "host": (profiled.partly_on_host, (jnp.eye(8),), {}),
     "convolved": (profiled.convolved, (IMAGE, FILTERS), {"math_fidelity": "HiFi2"}),
     "mesh": (profiled.SUMMED_OVER_CHIPS, (), {"target": "n300"}),
