@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ttc.compiler.weight_formats import read_rules, spell_rules
 from ttc.hardware.errors import InputError, choices
 from ttc.hardware.targets import TARGETS
 from ttc.passes.precision import PRECISIONS, Precision
@@ -36,6 +37,7 @@ class Options:
     enable_layer_fusion: bool = True
     auto_shard: bool = False
     precision: str = "accurate"
+    weight_formats: str = ""  # the rules themselves, also where they came from a file
     weight_sharding: str = "auto"
 
     @classmethod
@@ -73,6 +75,8 @@ VARIABLES = {name: f"TTC_{name.upper()}" for name in NAMES}
 def _parse(name: str, label: str, value: Any) -> Any:
     if name == "dump":
         return str(value)
+    if name == "weight_formats":
+        return spell_rules(read_rules(value, label))
     spellings, text = _SPELLINGS.get(name, _BOOLEANS), str(value).strip().lower()
     if text not in spellings:
         known = ("true", "false") if spellings is _BOOLEANS else map(str, spellings.values())

@@ -12,6 +12,7 @@ from ttc.compiler.failures import Compilation, compiling
 from ttc.compiler.options import Options
 from ttc.compiler.program_writer import write_program
 from ttc.compiler.slow_ops import slow_op_warnings
+from ttc.compiler.weight_formats import read_rules
 from ttc.dialects.context import parse
 from ttc.dialects.kit import Function, Module
 from ttc.dialects.ttkernel import KernelDefinition
@@ -67,9 +68,9 @@ TTNN_PASSES = (
     Pass("ttir-mark-hidden-rows", remedies.mark_hidden_rows),
     Pass("ttir-hide-keys", hide_keys),
     Pass("ttir-decompose-collectives", decompose_collectives),
+    Pass("ttir-choose-weight-formats", choose_weight_formats),
     Pass("ttir-decompose", decompose_ops),
     Pass("ttir-bound-masks", remedies.bound_masks),
-    Pass("ttir-choose-weight-formats", choose_weight_formats),
     Pass("ttir-fit-to-banks", fit_to_banks, 2),
     Pass("ttir-prepare-weights", prepare_weights),
     Pass("ttir-share-rows", share_rows, 1),
@@ -106,6 +107,7 @@ def pass_context(options: Options) -> PassContext:
         weight_sharding=options.weight_sharding,
         is_traced=options.enable_trace,
         precision=options.numerics,
+        weight_formats=read_rules(options.weight_formats),
     )
 
 

@@ -1,11 +1,15 @@
 """Gives the StableHLO of an imported model the entry function that its binary should have."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from jaxlib.mlir import ir
 
 from ttc.dialects.context import bytecode_of
+from ttc.dialects.kit import Literal
+from ttc.dialects.kit.attributes import spell
+from ttc.passes.naming import CONSTANT_NAMES
 
 # These read their second operand as positions, so its values do not reach the result.
 _INDEXING = ("stablehlo.gather", "stablehlo.scatter", "stablehlo.dynamic_gather")
@@ -24,6 +28,16 @@ def finish(module: ir.Module, names: Sequence[str]) -> bytes:
         [ir.DictAttr.get({"ttir.name": ir.StringAttr.get(name)}) for name in names]
     )
     return bytecode_of(module)
+
+
+def name_constants(module: ir.Module, named: Iterable[tuple[str, np.ndarray]]) -> None:
+    """StableHLO's constants have no names, so the entry function lists those of the matrices by their values."""
+    names: dict[str, list[str]] = {}
+    for name, array in named:
+        if array.ndim > 1:
+            names.setdefault(Literal(array).digest, []).append(name)
+    if names:
+        ir.SymbolTable(module.operation)["main"].attributes[CONSTANT_NAMES] = ir.Attribute.parse(spell(names))
 
 
 def _reaches_a_result(argument: Any) -> bool:

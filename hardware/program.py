@@ -278,7 +278,7 @@ class Region:
 
 
 class Note(NamedTuple):
-    """A decision of the compiler, for `ttc inspect`: `kind` is "fused", "spilled", "host" or "sharded"."""
+    """A decision of the compiler, for `ttc inspect`: `kind` is "fused", "spilled", "host", "sharded" or "weight"."""
 
     kind: str
     text: str
@@ -309,6 +309,11 @@ class Program:
     @functools.cached_property
     def outputs(self) -> list[TensorSpec]:
         return _whole(self.main.results, self.output_shardings)
+
+    @functools.cached_property
+    def weight_formats(self) -> dict[str, str]:
+        """The device format of each weight of a product, by its name."""
+        return dict(note.text.rpartition("=")[::2] for note in self.notes if note.kind == "weight")
 
 
 def _whole(parts: Sequence[Value], shardings: Sequence[Sharding]) -> list[TensorSpec]:

@@ -21,6 +21,7 @@ class PassContext:
     layer_fusion: bool = True
     is_traced: bool = False  # so the host does not enqueue each program
     precision: Precision = PRECISIONS["accurate"]
+    weight_formats: tuple[tuple[str, str], ...] = ()  # patterns and their formats; the last that matches counts
     weight_sharding: str = "auto"
 
     def shards_weights(self, rows: int) -> bool:

@@ -37,6 +37,7 @@ class Statics:
             if context.level > 0 and argument.index not in function.donated and argument.size > 1
             if dtypes.is_float(argument.dtype) and argument.dtype not in dtypes.HOST_ONLY
         }
+        weights |= self._of_quantised_weights(function) if context.level > 0 else set()
         marked = {function.block.arguments[index] for index in function.parameters if context.level > 0}
         marked -= {function.block.arguments[index] for index in function.donated}
         while rejected := self._misused(weights | marked) & (weights - marked):
@@ -48,6 +49,21 @@ class Statics:
             op = tensor.producer
             self._static[tensor] = bool(op and can_prepare(op) and all(x in self for x in op.operands))
         return self._static[tensor]
+
+    def _of_quantised_weights(self, function: Function) -> set[Tensor]:
+        """Integers and scalars are weights only as the levels, zero points and scales of a right operand."""
+        arguments: set[Tensor] = {x for x in function.block.arguments if x.index not in function.donated}
+        if not any(map(is_narrow_matrix, arguments)):
+            return set()
+        self._static = dict.fromkeys(arguments, True)
+        found: set[Tensor] = set()
+        for op in self._ops:
+            if op.results and op.results[0] in self:  # asked in order, so that the recursion stays shallow
+                continue
+            if isinstance(op, ttir.Matmul) and op.b.rank == 2 and op.b in self:
+                given = arguments.intersection(in_order(op.b, lambda x: x.producer.operands if x.producer else ()))
+                found |= given if any(map(is_narrow_matrix, given)) else set()
+        return found
 
     def _misused(self, weights: set[Tensor]) -> set[Tensor]:
         """All that reaches another kind of operand, supposing that these are the weights."""
@@ -98,6 +114,12 @@ def evaluate(tensor: Tensor) -> np.ndarray | None:
         else:
             (values[pending.pop()],) = host.run(op.record(), [values[x] for x in op.operands])
     return values[tensor]
+
+
+def is_narrow_matrix(tensor: Tensor) -> bool:
+    """Whether it may hold quantised values, one in each element or packed."""
+    is_narrow = dtypes.is_integer(tensor.dtype) or dtypes.bit_width(tensor.dtype) <= 8
+    return is_narrow and tensor.dtype != "bool" and not is_vector(tensor)
 
 
 def is_vector(tensor: Tensor) -> bool:

@@ -88,6 +88,7 @@ def report(program: Program) -> dict[str, Any]:
         "host_ops": _counts(op.attributes.get("target", op.name) for op in on_host if id(op) not in checking),
         "check_ops": _counts(op.attributes.get("target", op.name) for op in on_host if id(op) in checking),
         "fused": _counts(note.text for note in program.notes if note.kind == "fused"),
+        "weights": program.weight_formats,
         "spilled": [
             {"reason": note.text, "location": note.location} for note in program.notes if note.kind == "spilled"
         ],

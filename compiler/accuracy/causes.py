@@ -213,6 +213,9 @@ def _precision_changes(options: Options) -> Iterator[_Change]:
     if chosen := [name for name in _BLOCK_FLOAT_OPTIONS if getattr(options, name)]:
         cause = "an operand is bfloat8_b, in which 16 neighbours share the exponent of the largest"
         yield _Change("block float", cause, dict.fromkeys(chosen, False))
+    if options.weight_formats:
+        cause = "weight_formats rounds a weight; in a block float, 16 neighbours share the exponent of the largest"
+        yield _Change("block float", cause, {"weight_formats": "*=exact"})
 
 
 def _fusion_changes(options: Options) -> Iterator[_Change]:

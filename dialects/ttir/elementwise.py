@@ -91,6 +91,16 @@ class Round(Unary, name="ttir.round"):
     """Ties go to the even neighbour."""
 
 
+class Symmetric(TensorOp, name="ttir.symmetric"):
+    """The levels of `weight`, with -127 for the -128 that bfloat8_b lacks. The host runs it, and warns of any."""
+
+    input: Tensor
+    weight: str
+
+    def infer(self) -> TensorSpec:
+        return self.input.spec
+
+
 class Remainder(Binary, name="ttir.remainder"):
     """Has the sign of `lhs`."""
 

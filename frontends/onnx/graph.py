@@ -43,10 +43,12 @@ class Walker:
     bound: Mapping[str, AttributeProto] = field(default_factory=dict)  # the attributes of the function's caller
     label: str = ""  # inside one of ONNX's own functions, that of the node which stands for it
     depth: int = 0
+    named: dict[int, tuple[str, np.ndarray]] = field(default_factory=dict)  # the constants, by id
 
     def run_graph(self, graph: onnx.GraphProto, outer: Mapping[str, Value], *inputs: Value) -> list[Value]:
         constants = {tensor.name: read_tensor(tensor, self.path) for tensor in graph.initializer}
         constants |= {tensor.values.name: read_sparse(tensor, self.path) for tensor in graph.sparse_initializer}
+        self.named.update((id(array), (name, array)) for name, array in constants.items())
         names = [entry.name for entry in graph.input if entry.name not in constants]
         values = ChainMap(constants | dict(zip(names, inputs, strict=True)), outer)  # type: ignore[arg-type]
         return self._run(graph.node, values, [entry.name for entry in graph.output])
@@ -67,7 +69,21 @@ class Walker:
                 error.location = error.location or label
                 raise
             values.update(zip(proto.output, results))
+            self._name_folded(proto.output, inputs, results)
         return [_look_up(values, name) for name in outputs]
+
+    def _name_folded(self, names: Sequence[str], inputs: Sequence[Value], results: Sequence[Value]) -> None:
+        """A matrix that is worked out from a weight goes by that weight's name."""
+        weights = [self.named[id(x)][0] for x in inputs if id(x) in self.named and np.ndim(x) > 1]  # type: ignore[arg-type]
+        for name, result in zip(names, results):
+            if isinstance(result, np.ndarray) and result.ndim > 1 and any(result.strides):
+                self.named.setdefault(id(result), ([*weights, name][0], result))
+
+    def constants(self) -> list[tuple[str, np.ndarray]]:
+        """With their names, and in the types in which the program has them."""
+        converted = [*self.precision.requested.converted.values(), *self.precision.unreached.converted.values()]
+        found = [(self.named[id(given)][0], array) for given, array in converted if id(given) in self.named]
+        return found + [self.named[key] for key in self.named.keys() - {id(given) for given, _ in converted}]
 
     def _with_bound_attributes(self, proto: onnx.NodeProto) -> onnx.NodeProto:
         if not any(attribute.ref_attr_name for attribute in proto.attribute):

@@ -10,7 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from jaxlib.mlir import ir
 
-from ttc.frontends.entry import finish
+from ttc.frontends.entry import finish, name_constants
 from ttc.frontends.lowering import lower_whole
 from ttc.frontends.onnx.graph import SCOPE, Walker, opsets_of
 from ttc.frontends.onnx.precision import Precision
@@ -92,6 +92,7 @@ def read_onnx(model: onnx.ModelProto, name: str, path: Path | None, request: Req
         _locate_by_node(module, walker.labels)
         module.operation.attributes["sym_name"] = ir.StringAttr.get(Path(name).stem)
         _ask_for_float32_products(module)
+        name_constants(module, sorted(walker.constants(), key=lambda named: named[0]))
         return finish(module, [entry.name for entry in inputs])
 
 
@@ -99,7 +100,8 @@ def _ask_for_float32_products(module: ir.Module) -> None:
     """As the same model has in PyTorch, which leaves convolutions at the default."""
 
     def mark(op: Any) -> Any:
-        if op.name == "stablehlo.dot_general" and any(str(x.type.element_type) == "f32" for x in op.operands):
+        is_open = op.name == "stablehlo.dot_general" and "algorithm" not in op.attributes
+        if is_open and any(str(x.type.element_type) == "f32" for x in op.operands):
             op.attributes["precision_config"] = ir.ArrayAttr.get(
                 [ir.Attribute.parse("#stablehlo<precision HIGHEST>")] * 2
             )

@@ -47,12 +47,14 @@ class _Saved(torch.nn.Module):
         super().__init__()
         self._saved, self._replay, self._on_update = saved, Replay(floats), on_update
         self._held: dict[str, str] = {}  # the buffer for each name of the graph
+        self.weight_names: dict[str, str] = {}  # the file's name for each buffer
         for spec in saved["signature"]["input_specs"]:
             ((kind, content),) = spec.items()
             if kind in _HELD:
                 tensor = state[content[_HELD[kind]]]
                 self._held[content["arg"]["name"]] = buffer = f"held_{id(tensor)}"
                 if not hasattr(self, buffer):
+                    self.weight_names[buffer] = str(content[_HELD[kind]])
                     self.register_buffer(buffer, _converted(tensor.detach(), floats))
             elif kind not in ("user_input", "constant_input"):
                 raise InputError(f"the program takes a {kind.replace('_', ' ')}", remedy="Export one of tensors alone.")
@@ -114,4 +116,4 @@ def read_pt2(data: bytes, request: Request) -> bytes:
     if any("mutation" in kind for spec in saved["signature"]["output_specs"] for kind in spec) or updates:
         logger.warning("ttc: the model updates a buffer or an input, but each call starts from the saved state")
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of PyTorch about itself
-        return to_stablehlo(program, names=list(inputs))
+        return to_stablehlo(program, names=list(inputs), weight_names=module.weight_names)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ from ttc.frontends.torch.results import Results
 from ttc.frontends.torch.stablehlo import Signature, write_stablehlo
 from ttc.frontends.torch.steps import Trace
 from ttc.frontends.torch.tracing import trace_graph
+from ttc.frontends.torch.weights import is_ternary
 from ttc.frontends.torch_options import Settings
 from ttc.runtime.buffer import Buffer
 from ttc.runtime.devices import device_for
@@ -32,21 +34,35 @@ class _Variant:
     results: Results
     widths: integers.Widths
     executable: Executable
+    ternary: Collection[int]  # the weights that it keeps in four bits, and so holds for as long as they stay ternary
 
 
 class CompiledGraph:
     def __init__(
-        self, graph: torch.fx.GraphModule, name: str, settings: Settings, parameters: Collection[int] = ()
+        self,
+        graph: torch.fx.GraphModule,
+        name: str,
+        settings: Settings,
+        parameters: Collection[int] = (),
+        names: Sequence[str] = (),
     ) -> None:
         """`parameters` are the positions of the arguments that are expected to stay the same from call to call."""
         self._graph, self._name, self._settings, self._parameters = graph, name, settings, parameters
+        self._names, self._seen_ternary = names, weakref.WeakSet[Buffer]()
         self._variants: dict[Hashable, list[_Variant]] = {}
         self._mirrors = Mirrors(compare_values=settings.compare_weights)
 
     def __call__(self, *arguments: Any) -> list[Any]:
         tensors = [x for x in arguments if isinstance(x, torch.Tensor)]
         with torch.no_grad(), torch.autocast("cpu", enabled=False):
-            return self._run(self._variant(arguments, [integers.magnitude(x) for x in tensors]), tensors)
+            variant = self._variant(arguments, [integers.magnitude(x) for x in tensors])
+            inputs = self._mirrors.buffers(tensors, [variant.widths.dtype_of(x) for x in variant.trace.inputs])
+            changed = [position for position in variant.ternary if inputs[position] not in self._seen_ternary]
+            if not all(is_ternary(tensors[position]) for position in changed):
+                self._variants.clear()
+                return self(*arguments)
+            self._seen_ternary.update(inputs[position] for position in changed)
+            return self._run(variant, tensors, inputs)
 
     def _variant(self, arguments: Sequence[Any], magnitudes: Sequence[int]) -> _Variant:
         key = tuple((x.shape, x.stride(), x.dtype) if isinstance(x, torch.Tensor) else x for x in arguments)
@@ -58,17 +74,18 @@ class CompiledGraph:
         widths, results = integers.choose_widths(trace, magnitudes), Results(trace)
         tensors = [position for position, x in enumerate(arguments) if isinstance(x, torch.Tensor)]
         parameters = {n for n, position in enumerate(tensors) if position in self._parameters}
-        signature = Signature(self._name, results.computed, results.updated, parameters)
+        ternary = {n for n in parameters if n not in results.updated and is_ternary(arguments[tensors[n]])}
+        names = [self._names[position] for position in tensors] if self._names else []
+        signature = Signature(self._name, results.computed, results.updated, parameters, {}, names, ternary=ternary)
         source = write_stablehlo(trace, widths, signature, composites=self._settings.composites)
         program = compile_source(source, self._settings.options)
         record(program)
         executable = Executable(program, device_for(program))
-        variants.append(_Variant(trace, results, widths, executable))
+        variants.append(_Variant(trace, results, widths, executable, ternary))
         return variants[-1]
 
-    def _run(self, variant: _Variant, tensors: Sequence[torch.Tensor]) -> list[Any]:
+    def _run(self, variant: _Variant, tensors: Sequence[torch.Tensor], inputs: list[Buffer]) -> list[Any]:
         trace, updated, dtype_of = variant.trace, variant.results.updated, variant.widths.dtype_of
-        inputs = self._mirrors.buffers(tensors, [dtype_of(x) for x in trace.inputs])
         inputs += [Buffer.from_host(arrays.to_numpy(draw.sample().to(dtype_of(draw.result)))) for draw in trace.draws]
         try:
             buffers = variant.executable(inputs, donate=updated)

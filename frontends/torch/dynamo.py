@@ -1,6 +1,6 @@
 """From a graph that Dynamo captured to functional ATen graphs: one to infer, or a forward and a backward one."""
 
-import functools
+import dataclasses
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,6 +13,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from ttc.frontends.torch.compiled import CompiledGraph
 from ttc.frontends.torch.precision import WIDENED, is_narrow
+from ttc.frontends.torch.weights import names_in_state
 from ttc.frontends.torch_options import Settings
 from ttc.hardware.errors import InputError
 
@@ -32,17 +33,28 @@ def compile_for_cpu_tensors(
     for node in graph.graph.find_nodes(op="call_function", target=one_hot):
         node.target = _checked_one_hot
     graph.recompile()
+    sources = (getattr(node, "_dynamo_source", None) for node in graph.graph.find_nodes(op="placeholder"))
+    names = names_in_state([source.name if source else "" for source in sources])
+    # The backward graph takes saved tensors, which have no names.
+    backward = dataclasses.replace(settings, options=dataclasses.replace(settings.options, weight_formats=""))
 
-    def compiler(name: str, aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
-        return make_boxed_func(CompiledGraph(aten_graph, name, settings))
+    def names_of(aten_graph: torch.fx.GraphModule) -> list[str]:
+        places = (getattr(node.meta.get("desc"), "idx", None) for node in aten_graph.graph.find_nodes(op="placeholder"))
+        return ["" if place is None else names[place] for place in places]
+
+    def forward_compiler(aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
+        return make_boxed_func(CompiledGraph(aten_graph, "forward", settings, names=names_of(aten_graph)))
+
+    def backward_compiler(aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
+        return make_boxed_func(CompiledGraph(aten_graph, "backward", backward))
 
     def inference_compiler(aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
-        facts = torch._guards.TracingContext.get().fw_metadata
-        return make_boxed_func(CompiledGraph(aten_graph, "main", settings, set(facts.static_input_indices)))
+        parameters = set(torch._guards.TracingContext.get().fw_metadata.static_input_indices)
+        return make_boxed_func(CompiledGraph(aten_graph, "main", settings, parameters, names_of(aten_graph)))
 
     return aot_autograd(
-        fw_compiler=functools.partial(compiler, "forward"),
-        bw_compiler=functools.partial(compiler, "backward"),
+        fw_compiler=forward_compiler,
+        bw_compiler=backward_compiler,
         inference_compiler=inference_compiler,
         partition_fn=_partition,
         keep_inference_input_mutations=True,

@@ -1,6 +1,6 @@
 """What `torch.export` gives, as StableHLO."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from ttc.frontends.torch import integers
 from ttc.frontends.torch.stablehlo import Signature, write_stablehlo
 from ttc.frontends.torch.tracing import trace_graph
+from ttc.frontends.torch.weights import is_quantised
 from ttc.hardware.errors import InputError
 from ttc.hardware.tensors import Shape
 
@@ -19,12 +20,13 @@ def to_stablehlo(
     *,
     hold_weights: bool = True,
     names: Sequence[str] = (),
+    weight_names: Mapping[str, str] | None = None,
 ) -> bytes:
     """MLIR bytecode of a function from the user's tensors to the user's results; int64 ones become int32.
 
-    `shapes`, one for each of those tensors, fix dynamic dimensions, and `names` replace their names. Float weights
-    that are not held come first among the arguments. Updates of buffers and inputs are dropped, so that each call
-    starts from the saved state.
+    `shapes`, one for each of those tensors, fix dynamic dimensions, and `names` replace their names, as
+    `weight_names` do those of weights. Float weights that are not held come first among the arguments. Updates of
+    buffers and inputs are dropped, so that each call starts from the saved state.
     """
     if not _is_functional(program.graph):
         program = program.run_decompositions({})
@@ -41,12 +43,15 @@ def to_stablehlo(
         arguments[position] = _example(specs[position].arg.name, examples[position], shapes[number] if shapes else None)
     tensors = [position for position, x in enumerate(arguments) if torch.is_tensor(x)]
     tables = [n for n in tensors if n not in given and not arguments[n].is_floating_point()]
+    tables = [n for n in tables if not (hold_weights and is_quantised(arguments[n]))]  # or they would be unpacked now
     inputs = [position for position in tensors if position not in tables]
 
     trace = trace_graph(program.graph_module, arguments, constants=tables)
     if trace.draws:
         raise trace.draws[0].origin.refuse("draws random numbers", "Call model.eval() before you export it.")
     held = {n: arguments[position] for n, position in enumerate(inputs) if hold_weights and position not in given}
+    targets = {n: str(specs[inputs[n]].target) for n in held}
+    held_names = {n: (weight_names or {}).get(target, target) for n, target in targets.items()}
     renamed = dict(zip(given, names))
     names = [renamed.get(position, specs[position].arg.name) for n, position in enumerate(inputs) if n not in held]
     results = [
@@ -56,7 +61,9 @@ def to_stablehlo(
     ]
     masks = [x for x, name in zip((x for n, x in enumerate(trace.inputs) if n not in held), names) if "mask" in name]
     widths = integers.declare_widths(trace, masks)
-    return write_stablehlo(trace, widths, Signature("main", results, held=held, input_names=names))
+    return write_stablehlo(
+        trace, widths, Signature("main", results, held=held, input_names=names, held_names=held_names)
+    )
 
 
 def _is_functional(graph: torch.fx.Graph) -> bool:

@@ -16,6 +16,7 @@ from torch.utils import _pytree as pytree
 from ttc.dialects.context import bytecode_of, mlir_context, parse, run_passes
 from ttc.dialects.kit.attributes import decode
 from ttc.frontends.checks import require
+from ttc.frontends.entry import name_constants
 from ttc.frontends.pjrt import PLATFORM
 from ttc.frontends.torch import arrays
 from ttc.frontends.torch.aten import rule_for
@@ -37,6 +38,8 @@ class Signature:
     parameters: Collection[int] = ()
     held: Mapping[int, torch.Tensor] = field(default_factory=dict)  # inputs that become constants, by position
     input_names: Sequence[str] = ()  # of the others
+    held_names: Mapping[int, str] = field(default_factory=dict)
+    ternary: Collection[int] = ()  # arguments that the caller has seen to hold only -1, 0 and 1
 
 
 def write_stablehlo(trace: Trace, widths: Widths, signature: Signature, *, composites: bool = True) -> bytes:
@@ -46,7 +49,9 @@ def write_stablehlo(trace: Trace, widths: Widths, signature: Signature, *, compo
     precisions = current_precisions()
 
     def main(*given: jax.Array) -> list[jax.Array]:
-        builder = _Builder(widths, dict(zip(map(id, arguments), given)))
+        # This changes no value, and shows the compiler that four bits hold each.
+        values = [jnp.clip(jnp.rint(x), -1, 1) if n in signature.ternary else x for n, x in enumerate(given)]
+        builder = _Builder(widths, dict(zip(map(id, arguments), values)))
         for position, tensor in signature.held.items():
             builder.values[id(trace.inputs[position])] = jnp.asarray(arrays.to_numpy(tensor))
         for number, step in enumerate(trace.steps):
@@ -67,6 +72,7 @@ def write_stablehlo(trace: Trace, widths: Widths, signature: Signature, *, compo
     with mlir_context():
         module = parse(serialized.mlir_module_serialized, signature.name)
         _label(module, trace, signature)
+        name_constants(module, ((name, arrays.to_numpy(signature.held[n])) for n, name in signature.held_names.items()))
         if not composites:
             run_passes(module, "func.func(stablehlo-legalize-composite-to-call{except=chlo.erfc,chlo.erf,chlo.top_k})")
         return bytecode_of(module)
@@ -161,5 +167,5 @@ def _argument(signature: Signature, position: int) -> ir.DictAttr:
     names = signature.input_names
     marks = {"jax.buffer_donor": signature.donated, "ttcore.parameter": signature.parameters}
     attributes: dict[str, Any] = {mark: ir.BoolAttr.get(True) for mark, marked in marks.items() if position in marked}
-    name = names[position] if position < len(names) else f"input{position}"
+    name = (position < len(names) and names[position]) or f"input{position}"
     return ir.DictAttr.get({"ttir.name": ir.StringAttr.get(name), **attributes})

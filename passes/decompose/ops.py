@@ -155,8 +155,8 @@ def decompose_ops(function: Function, context: PassContext) -> None:
     block = function.block
     if any(map(_may_decompose, block.walk())):
         statics = Statics(function, context)
-        on_weights = [functools.partial(p, statics, context) for p in (decompose_convolution, split_matmul)]
-        pool = functools.partial(decompose_pool, context)
-        rewrite(block, (*NORMAL_FORM, decompose_update_slice, decompose_integer_matmul, *on_weights, pool))
+        convolution = functools.partial(decompose_convolution, statics, context)
+        product, pool = (functools.partial(pattern, context) for pattern in (split_matmul, decompose_pool))
+        rewrite(block, (*NORMAL_FORM, decompose_update_slice, decompose_integer_matmul, convolution, product, pool))
     if any(isinstance(op, ttir.Concat) and len(op.inputs) > CONCAT_MOST_TENSORS for op in block.walk()):
         rewrite(block, (decompose_concat,))

@@ -6,6 +6,8 @@ first loss, serve "high". For "highest", the leading parts are small multiples o
 Their products lose nothing, and what is left for the halves is a hundredth of the result.
 """
 
+import functools
+
 import ml_dtypes
 
 from ttc.dialects import ttir
@@ -15,7 +17,6 @@ from ttc.hardware import dtypes
 from ttc.hardware.targets import TILE
 from ttc.passes.context import PassContext
 from ttc.passes.decompose.integers import EXACT_FLOAT_BITS
-from ttc.passes.statics import Statics
 
 # The matrix unit adds products of whole numbers exactly, if the left and the right ones have at most so many bits.
 LEFT_BITS, RIGHT_BITS = 8, 4
@@ -79,7 +80,7 @@ def _pairs(a: Tensor, b: Tensor, inner: tuple[int, int], precision: str) -> list
     ]
 
 
-def _has_one_part(x: Tensor) -> bool:
+def has_one_part(x: Tensor) -> bool:
     """Whether it is widened from a type that bfloat16 holds."""
     while isinstance(x, ttir.Movement) or (isinstance(x, ttir.Typecast) and x.dtype == "float32"):
         x = x.input
@@ -88,7 +89,7 @@ def _has_one_part(x: Tensor) -> bool:
 
 def is_split(context: PassContext, op: Tensor) -> bool:
     """Whether it is a product that asks for more precision, and no option of the user's says otherwise."""
-    if not isinstance(op, ttir.Matmul | ttir.Conv2d) or all(map(_has_one_part, op.operands[:2])):
+    if not isinstance(op, ttir.Matmul | ttir.Conv2d) or all(map(has_one_part, op.operands[:2])):
         return False
     asks = op.precision in ("high", "highest")
     is_overruled = not context.precision.follows_requests or context.math_fidelity != "auto"
@@ -102,15 +103,34 @@ def _whole_tiles(x: Tensor, dimension: int) -> Tensor:
     return build.pad(build.cast(x, "float32"), 0, edges)
 
 
-def split_matmul(statics: Statics, context: PassContext, op: ttir.Matmul) -> Tensor | None:
-    """One product, with the parts side by side along the inner dimension."""
-    if not is_split(context, op) or (context.precision.weights and op.b.rank == 2 and op.b in statics):
+def _side_by_side(op: ttir.Matmul, precision: str) -> Tensor:
+    """One product, with the parts along the inner dimension."""
+    left, right = op.a.rank - 1 - op.transpose_a, op.b.rank - 2 + op.transpose_b
+    pairs = _pairs(_whole_tiles(op.a, left), _whole_tiles(op.b, right), (left, right), precision)
+    a, b = (build.concat(parts, dimension) for parts, dimension in zip(zip(*pairs), (left, right)))
+    return ttir.Matmul(a, b, "float32", op.transpose_a, op.transpose_b, precision="exact")
+
+
+def _by_levels(op: ttir.Matmul, precision: str) -> Tensor:
+    """The weight holds small whole numbers, so only `a` is cut, and all its parts meet the one copy."""
+    rest, leads = _finite(op.a), list[Tensor]()
+    if precision == "highest":
+        bits = LEFT_BITS if op.weight_format == "bfloat4_b" else RIGHT_BITS  # longer levels leave it fewer
+        rounder = _rounder(op.a, op.a.rank - 1, bits)
+        for place in range(0, LEFT_BITS, bits):
+            lead, rest = _cut(rest, build.multiply(rounder, 2.0**-place))
+            leads.insert(0, _narrow(lead))
+    high, low = _halves(rest, may_round_to_infinity=precision == "high")
+    parts = _with_infinities(low, op.a), high, *leads
+    products = [ttir.Matmul(part, op.b, "float32", precision="exact", weight_format=op.weight_format) for part in parts]
+    return functools.reduce(build.add, products[1:], products[0])
+
+
+def split_matmul(context: PassContext, op: ttir.Matmul) -> Tensor | None:
+    if not is_split(context, op):
         return None
     assert op.precision
-    left, right = op.a.rank - 1 - op.transpose_a, op.b.rank - 2 + op.transpose_b
-    pairs = _pairs(_whole_tiles(op.a, left), _whole_tiles(op.b, right), (left, right), op.precision)
-    a, b = (build.concat(parts, dimension) for parts, dimension in zip(zip(*pairs), (left, right)))
-    total: Tensor = ttir.Matmul(a, b, "float32", op.transpose_a, op.transpose_b, precision="exact")
+    total = (_by_levels if op.weight_format else _side_by_side)(op, op.precision)
     if isinstance(op, ttir.Linear):  # a fused bias would pass the sum through the matrix unit, which cuts it
         total = build.add(total, build.cast(op.bias, "float32")) if op.bias else total
         total = ttir.ACTIVATIONS[op.activation](total) if op.activation else total

@@ -30,6 +30,7 @@ from ttc.passes.legalize import (  # noqa: F401  (each registers its ops)
 from ttc.passes.legalize.entry import entry_function, functions_of, is_ttir, module_name
 from ttc.passes.legalize.expand import expand, fix_shapes
 from ttc.passes.legalize.reader import HANDLERS, Reader
+from ttc.passes.naming import CONSTANT_NAMES
 
 
 def supported_ops() -> list[str]:
@@ -73,6 +74,8 @@ def to_ttir(source: ir.Module, mesh: Mesh = ONE_CHIP) -> Module:
     function = module.add_function(
         name, specs, entry.location, *read_argument_attributes(entry), read_parameters(entry)
     )
+    if CONSTANT_NAMES in entry.attributes:
+        function.handle.attributes[CONSTANT_NAMES] = entry.attributes[CONSTANT_NAMES]
     with function.block.at_end(entry.location):
         Return(tuple(_flatten(reader.run(block, function.block.arguments))))
     remove_dead(function.block)

@@ -120,10 +120,9 @@ def norm(forms: Forms, op: ttir.Norm) -> Tensor:
 def matmul(forms: Forms, op: ttir.Matmul) -> Tensor:
     context, has_batch = forms.context, op.b.rank > 2
     if has_batch:  # the device multiplies at most rank 4
-        a, b = (
-            forms.tiled(x, x.shape if x.rank <= 4 else (x.size // (x.shape[-2] * x.shape[-1]), *x.shape[-2:]))
-            for x in (op.a, op.b)
-        )
+        batch = op.b.shape[:-2] if op.b.rank <= 4 else (math.prod(op.b.shape[:-2]),)
+        a = forms.tiled(op.a, (*batch, *op.a.shape[-2:]))
+        b = forms.tiled(op.b, (*batch, *op.b.shape[-2:]), op.weight_format or "")
     else:
         a = forms.tiled(op.a) if op.transpose_a else forms.rows(op.a)
         b = forms.tiled(op.b, op.b.shape, op.weight_format or "")

@@ -43,7 +43,7 @@ def _hull(*ranges: Range) -> Range:
     return min(low for low, _ in ranges), max(high for _, high in ranges)
 
 
-class _Ranges:
+class Ranges:
     def __init__(self) -> None:
         self._known: dict[Tensor, Range] = {}
 
@@ -56,9 +56,12 @@ class _Ranges:
                 return visited
         return self._known.get(tensor) or dtypes.integer_range(tensor.dtype)
 
+    def is_whole(self, tensor: Tensor) -> bool:
+        return dtypes.is_integer(tensor.dtype) or tensor.dtype == "bool"
+
     def _derive(self, op: TensorOp) -> Range | None:
         """The range in exact arithmetic, which may be outside the op's type."""
-        ranges = [self.of(x) for x in op.operands if dtypes.is_integer(x.dtype) or x.dtype == "bool"]
+        ranges = [self.of(x) for x in op.operands if self.is_whole(x)]
         if isinstance(op, ttir.Argmax | ttir.Argsort):
             return 0, op.input.shape[op.dim_arg[0] if isinstance(op, ttir.Argmax) else op.dimension] - 1
         if len(ranges) < len(op.operands) or op.size == 0:
@@ -151,4 +154,4 @@ class _Ranges:
 
 def narrow_integers(function: Function, context: PassContext) -> None:
     simplifications = algebra.simplify_where, algebra.simplify_with_number, algebra.merge_conversions
-    rewrite(function.block, (*simplifications, _Ranges().visit))
+    rewrite(function.block, (*simplifications, Ranges().visit))

@@ -10,6 +10,7 @@ import numpy as np
 
 from ttc.hardware import dtypes
 from ttc.hardware.arithmetic import BINARY, UNARY
+from ttc.runtime.logs import logger
 
 
 def typecast(input: np.ndarray, dtype: str) -> np.ndarray:
@@ -66,6 +67,19 @@ def right_shift(lhs: np.ndarray, rhs: np.ndarray, dtype: str) -> np.ndarray:
     return extended >> np.minimum(_bits(rhs, dtype), 63).astype(np.int64)
 
 
+def symmetric(input: np.ndarray, weight: str) -> np.ndarray:
+    lowest = np.iinfo(np.int8).min
+    if count := np.count_nonzero(input == lowest):
+        logger.warning(
+            "ttc: bfloat8_b has no -128, so %d of the %d values of the weight '%s' are read as -127."
+            " weight_formats='*=exact' keeps them, in twice the memory.",
+            count,
+            input.size,
+            weight,
+        )
+    return np.maximum(input, lowest + 1)
+
+
 KERNELS: dict[str, Callable[..., Any]] = {
     f"ttir.{function.ttir or name}": function.formula for name, function in (UNARY | BINARY).items()
 } | {
@@ -74,6 +88,7 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "ttir.complex": make_complex,
     "ttir.typecast": typecast,
     "ttir.retype": np.asarray,
+    "ttir.symmetric": symmetric,
     # The chip's formulas know no complex numbers and one width of integer, and leave division by zero open.
     "ttir.cbrt": lambda input: input ** (1 / 3) if input.dtype.kind == "c" else np.cbrt(input),
     "ttir.atan2": atan2,

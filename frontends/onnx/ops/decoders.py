@@ -8,6 +8,7 @@ import numpy as np
 
 from ttc.frontends.onnx.checks import require_lengths, require_positions
 from ttc.frontends.onnx.node import Array, Node, is_float, translates, widened
+from ttc.passes.weights.quantised import LEAST_ROUNDED
 
 
 def _heads(x: Array, size: int) -> Array:
@@ -104,4 +105,7 @@ def packed_matmul(node: Node, x: Array, packed: Array, scales: Array, zeros: Any
         ]
     blocks = _unpacked(packed, bits, rows).reshape(rows, -1, node["block_size"]).astype(scales.dtype)
     weights, bias = ((blocks - zeros) * scales).reshape(rows, -1)[:, : node["K"]].astype(x.dtype), node.operand(5)
-    return x @ weights.T if bias is None else x @ weights.T + bias
+    # Scales of blocks get these weights rounded, with a warning. A precise product would widen them instead.
+    is_rounded = scales.shape[1] > 1 and weights.size >= LEAST_ROUNDED and x.dtype == np.float32
+    product = jnp.matmul(x, weights.T, precision="TF32_TF32_F32" if is_rounded else None)
+    return product if bias is None else product + bias
