@@ -27,7 +27,9 @@ from ttc.passes.decompose import (
     decompose_collectives,
     decompose_ops,
     emulate_types,
+    fit_attention,
     hide_keys,
+    keep_caches,
     place_checks,
     share_rows,
 )
@@ -39,6 +41,7 @@ from ttc.passes.lower.narrowing import narrow_calls
 from ttc.passes.lower.verify import verify_ttnn
 from ttc.passes.partition import legalize_part, on_mesh_of
 from ttc.passes.partition.plans import UNSPLIT, Plan, Unsuitable, mark
+from ttc.passes.placement.copies import drop_copies
 from ttc.passes.prepare import prepare_weights
 from ttc.passes.simplify import canonicalize, narrow_integers, run_in_lockstep
 from ttc.passes.weights import choose_weight_formats
@@ -59,14 +62,18 @@ TTIR_PASSES = (
     Pass("ttir-lockstep", run_in_lockstep),
     Pass("ttir-canonicalize", canonicalize),
     Pass("ttir-narrow-integers", narrow_integers),
+    Pass("ttir-find-writes", fuse.find_writes, 1),
     Pass("ttir-fuse-layers", fuse.fuse_layers, 1),
+    Pass("ttir-fuse-caches", fuse.fuse_caches, 1),
     Pass("ttir-fuse-heads", fuse.fuse_heads, 1),
     Pass("ttir-fold-layers", fuse.fold_layers, 1),
 )
 TTNN_PASSES = (
     Pass("ttir-place-checks", place_checks),
     Pass("ttir-mark-hidden-rows", remedies.mark_hidden_rows),
+    Pass("ttir-fit-attention", fit_attention),
     Pass("ttir-hide-keys", hide_keys),
+    Pass("ttir-keep-caches", keep_caches),
     Pass("ttir-decompose-collectives", decompose_collectives),
     Pass("ttir-choose-weight-formats", choose_weight_formats),
     Pass("ttir-decompose", decompose_ops),
@@ -85,6 +92,7 @@ TTNN_PASSES = (
     Pass("ttnn-configure", placement.configure_ops),
     Pass("ttnn-schedule", placement.schedule_ops, 2),
     Pass("ttnn-drop-barriers", placement.drop_barriers),
+    Pass("ttnn-drop-copies", drop_copies),
     Pass("ttnn-defer-updates", placement.defer_updates, 1),
     Pass("ttnn-place", placement.place_in_l1, 2),
     Pass("ttnn-overwrite", placement.overwrite_inputs, 1),

@@ -14,6 +14,7 @@ class Precision:
     activations: str = ""
     math_fidelity: str = "HiFi4"  # the most that `auto` chooses
     assumes_finite: bool = False  # a value may be multiplied by 0, or have a mask added, in order to drop it
+    assumes_positions_in_cache: bool = False  # in decoding with a sliding window
     follows_requests: bool = True  # of a product, for more precision
     keeps_float32: bool = True  # in softmax and norms, where ttnn's own keep 10 bits
     is_rough: bool = False  # layers of many rows take one pass, sums of 16 bits, and the chip's rough gelu and exp
@@ -25,6 +26,7 @@ _BALANCED = Precision(
     convolution_weights="bfloat8_b",
     caches="bfloat8_b",
     assumes_finite=True,
+    assumes_positions_in_cache=True,
     follows_requests=False,
 )
 PRECISIONS = {

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
@@ -24,6 +26,18 @@ def merged(runs: Iterable[Run]) -> tuple[Run, ...]:
         elif count != 1:
             result.append((count, stride))
     return tuple(result)
+
+
+def visited(runs: Iterable[Run]) -> np.ndarray:
+    return sum(np.ix_(*(np.arange(count) * stride for count, stride in runs)), np.zeros(1, int)).reshape(-1)
+
+
+def dimension_before(op: ttir.Reshape, dimension: int) -> int | None:
+    """The dimension of the operand that a reshape leaves as it is, to be `dimension` of its result."""
+    old, inner = op.input.shape, math.prod(op.shape[dimension + 1 :])
+    return next(
+        (d for d, size in enumerate(old) if (size, math.prod(old[d + 1 :])) == (op.shape[dimension], inner)), None
+    )
 
 
 class View(NamedTuple):

@@ -59,7 +59,11 @@ def _wide(array: np.ndarray) -> np.ndarray:
 
 def _on_one_chip(op: Operation, inputs: Sequence[np.ndarray], rounds: bool) -> Sequence[np.ndarray]:
     if op.name in _OWN:
-        results = _OWN[op.name](**dict(zip(op.operands, map(_wide, inputs))), **op.attributes)
+        arrays = map(_wide, inputs)
+        named = {
+            key: [next(arrays) for _ in x] if isinstance(x, list) else next(arrays) for key, x in op.operands.items()
+        }
+        results = _OWN[op.name](**named, **op.attributes)
         return results if isinstance(results, list) else [results]
     if op.name == ttir.KernelCall.name:
         return _run_kernel(op, inputs)

@@ -260,6 +260,14 @@ class Op(_Declared):
             elif isinstance(value, tuple):
                 setattr(self, name, tuple(new if item is old else item for item in value))
 
+    def set_operand(self, index: int, new: Tensor) -> None:
+        """For an op whose operands are one list, which may hold a tensor twice."""
+        (name,) = self._operand_fields
+        self.operands[index].users.remove(self)
+        self.operands[index], self._handle.operands[index] = new, new._value
+        new.users.append(self)
+        setattr(self, name, tuple(self.operands))
+
     def before(self, location: Any = None) -> _Cursor:
         """`with op.before():` builds ops there, by default with this op's source location."""
         return _Cursor(self.block, self, self.location if location is None else location)

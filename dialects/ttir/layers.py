@@ -9,7 +9,6 @@ import numpy as np
 from numpy import ndarray as Array
 
 from ttc.dialects.kit import Op, Tensor, TensorOp, from_result
-from ttc.dialects.ttir.movement import UpdateSlice
 from ttc.hardware import shapes
 from ttc.hardware.arithmetic import UNARY
 from ttc.hardware.dtypes import TILE_FLOATS
@@ -182,26 +181,12 @@ class RotaryEmbedding(TensorOp, name="ttir.rotary_embedding"):
         return formulas.rotated(input, cos, sin)
 
 
-class UpdateCache(TensorOp, name="ttir.update_cache"):
-    """`cache` [batch, heads, positions, size] with `input` at one position, which is a scalar in range."""
-
-    cache: Tensor
-    input: Tensor
-    update_index: Tensor
-
-    def infer(self) -> TensorSpec:
-        self.require(self.input.shape == shapes.resized(self.cache.shape, 2, 1), f"cannot hold {self.input.spec}")
-        return self.cache.spec
-
-    @staticmethod
-    def reference(cache: Array, input: Array, update_index: Array) -> Array:
-        return UpdateSlice.reference(cache, input, update_index, 2)
-
-
 class Attention(TensorOp, name="ttir.scaled_dot_product_attention"):
     """softmax(query key' * scale + attention_mask) value. The mask has rank 4 and broadcasts.
 
     With `replaces_scores`, the mask takes the place of the scores that it hides, so their keys may hold anything.
+    In place of a mask, one query of each user may see the keys up to that user's `last`, which is in range. With that
+    or `is_causal`, it sees only the last `window` of them. `slots` are the users' places in larger keys and values.
     """
 
     query: Tensor
@@ -211,9 +196,14 @@ class Attention(TensorOp, name="ttir.scaled_dot_product_attention"):
     is_causal: bool = False
     attention_mask: Tensor | None = None
     replaces_scores: bool | None = None
+    window: int | None = None
+    last: Tensor | None = None
+    slots: Tensor | None = None
 
     def infer(self) -> TensorSpec:
-        shapes.attention(self, self.query.shape, self.key.shape, self.value.shape)
+        query = shapes.resized(self.query.shape, 0, self.key.shape[0]) if self.slots else self.query.shape
+        shapes.attention(self, query, self.key.shape, self.value.shape)
+        self.require(not self.window or self.is_causal or self.last, "has a window, but nothing for it to end at")
         return self.query.spec
 
     @staticmethod
@@ -225,11 +215,16 @@ class Attention(TensorOp, name="ttir.scaled_dot_product_attention"):
         is_causal: bool,
         attention_mask: Array | float = 0,
         replaces_scores: bool = False,
+        window: int | None = None,
+        last: Array | None = None,
+        slots: Array | None = None,
     ) -> Array:
+        key, value = (x if slots is None else x[slots] for x in (key, value))
         key, value = (x.repeat(query.shape[1] // x.shape[1], axis=1) for x in (key, value))
         scores = query @ key.swapaxes(-1, -2) * scale + attention_mask
         if replaces_scores:
             scores = np.where(attention_mask <= HIDING, attention_mask, scores)
-        if is_causal:
-            scores = np.where(np.tri(scores.shape[-2], scores.shape[-1], dtype=np.bool_), scores, -np.inf)
+        if is_causal or last is not None:
+            own = np.arange(query.shape[2])[:, None] if last is None else last.reshape(-1, 1, 1, 1)
+            scores = np.where(formulas.visible(own, key.shape[2], window), scores, -np.inf)
         return formulas.softmax(scores, -1) @ value

@@ -13,10 +13,12 @@ from ttc.hardware.costs.kernel import AT_ONCE, Kernel, Machine, stream, tile_gri
 from ttc.hardware.costs.products import Arithmetic
 from ttc.hardware.footprint import HALF_TILE, WORD_TILE, Scratch
 from ttc.hardware.ops.definition import DeviceOp, like
+from ttc.hardware.ops.heads import require_positions
+from ttc.hardware.ops.indexing import checked_indices
 from ttc.hardware.ops.settings import ComputeConfig, Grid
 from ttc.hardware.targets import DST_TILES, TILE, Chip
 from ttc.hardware.tensors import DRAM, TILE_BYTES, TensorSpec, ceil_div, has_padding, round_up
-from ttc.hardware.values import quirks
+from ttc.hardware.values import formulas, quirks
 from ttc.hardware.values.arrays import blocks, expand, once_each
 from ttc.hardware.values.contents import Contents, scalar
 
@@ -36,7 +38,10 @@ class AttentionConfig(Config, path="SDPAProgramConfig"):
 
 
 class Attending(DeviceOp):
-    """softmax(q k' * scale + attn_mask) v, unless it `scales_mask`."""
+    """softmax(q k' * scale + attn_mask) v, unless it `scales_mask`.
+
+    A causal query sees only the last `sliding_window_size` keys, its own among them.
+    """
 
     input_tensor_q: TensorSpec
     input_tensor_k: TensorSpec
@@ -46,6 +51,7 @@ class Attending(DeviceOp):
     attn_mask: TensorSpec | None = None
     program_config: AttentionConfig | None = None
     compute_kernel_config: ComputeConfig | None = None
+    sliding_window_size: int | None = None
     scales_mask: ClassVar[bool]  # both kernels scale the sum, but before one of them ttnn divides the mask by the scale
     tuned = ("program_config",)
 
@@ -79,12 +85,14 @@ class Attending(DeviceOp):
 
     def _check(self, chip: Chip) -> tuple[int, int, int, int]:
         """Gives the tiles of a chunk of queries, of a chunk of keys and of a head, and the bytes of a tile of sums."""
-        specs, size, config = self.specs, self.input_tensor_q.shape[-1], self._config(chip)
+        specs = [*self.sources[: 3 + bool(self.attn_mask)], self.result]
+        size, config = self.input_tensor_q.shape[-1], self._config(chip)
         self.require_formats(("bfloat16", "bfloat8_b", "bfloat4_b"), *specs)
         self.require_layout("tile", *specs)
         self.require_interleaved(*specs[1:])
         self.require(size % TILE == 0, f"needs a head size that is a multiple of {TILE}")
         self.require(not (self.is_causal and self.attn_mask), "is either causal or masked")
+        self.require(self.is_causal or not self.sliding_window_size, "has a window only where it is causal")
         self.require(not self.attn_mask or self.attn_mask.memory == DRAM, "needs its mask in DRAM")
         self.require_grid(config.compute_with_storage_grid_size, chip)
         chunks = config.q_chunk_size, config.k_chunk_size
@@ -106,6 +114,9 @@ class Attending(DeviceOp):
             columns * score + width * RESCALE_PASSES * constants.tile_pass_cycles + constants.reduce_row_cycles
         )
 
+    def _causal_mask(self, positions: np.ndarray, keys: int) -> np.ndarray:
+        return np.where(formulas.visible(positions, keys, self.sliding_window_size), np.float32(0), np.float32(-np.inf))
+
     def _attend(self, q: Contents, k: np.ndarray, v: np.ndarray, mask: np.ndarray | None, queries: int) -> np.ndarray:
         """Query heads that share a key head are the rows of one product. Gives [batch, heads, queries, size]."""
         unit, (batch, kv_heads, keys, size) = self.compute_settings.matrix_unit(self.result.dtype), k.shape
@@ -117,10 +128,10 @@ class Attending(DeviceOp):
         for block in blocks((batch, kv_heads), group * queries * keys):
             scores = unit.multiply(rows[block], key[block].mT)
             by_head = scores.reshape(*scores.shape[:2], group, queries, keys)
-            if mask is not None:
+            if mask is not None and self.is_causal:
+                np.copyto(by_head, -np.inf, where=mask[block] < 0)
+            elif mask is not None:
                 by_head += mask[block]
-            if self.is_causal:
-                np.copyto(by_head, -np.inf, where=~np.tri(queries, keys, dtype=bool))
             by_head -= by_head.max(-1, keepdims=True)
             by_head *= np.float32(self.scale)
             # The weights pass through a bfloat16 circular buffer.
@@ -201,7 +212,10 @@ class Attention(Attending, name="ttnn.transformer.scaled_dot_product_attention")
             if self.padding_needed and mask.padding != -math.inf:
                 key, value = _with_padding(key, 2, k.padding), _with_padding(value, 2, v.padding)
                 bias = _with_padding(bias, 3, mask.padding / self.scale)
-        heads = self._attend(q, key, value, bias, self.input_tensor_q.shape[2])
+        queries = self.input_tensor_q.shape[2]
+        if self.is_causal:
+            bias = self._causal_mask(np.arange(queries)[:, None], key.shape[2])
+        heads = self._attend(q, key, value, bias, queries)
         heads = heads.swapaxes(1, 2) if self.output_concat_heads else heads
         return Contents.computed(heads.reshape(self.result.shape), self.result)
 
@@ -210,14 +224,23 @@ class Attention(Attending, name="ttnn.transformer.scaled_dot_product_attention")
 
 
 class AttentionDecode(Attending, name="ttnn.transformer.scaled_dot_product_attention_decode"):
-    """One query position against the whole cache. The mask is [batch, 1, heads, keys]."""
+    """One query position against the cache. The mask is [batch, 1, heads, keys].
 
+    Where it is causal, it reads each user's keys only up to that user's position in `cur_pos_tensor` [batch].
+    """
+
+    cur_pos_tensor: TensorSpec | None = None
     scales_mask, profiled_as = True, ("SdpaDecode", "scaleddotproductattentiondecode")
 
     def infer(self) -> TensorSpec:
         _, batch, heads, size = self.input_tensor_q.shape
-        shapes.attention(self, (batch, heads, 1, size), self.input_tensor_k.shape, self.input_tensor_v.shape)
+        shapes.attention(
+            self, (self._slots(batch), heads, 1, size), self.input_tensor_k.shape, self.input_tensor_v.shape
+        )
         return like(self.input_tensor_q)
+
+    def _slots(self, users: int) -> int:
+        return users
 
     def candidates(self, chip: Chip) -> Iterable[Sequence[Sequence[Self]]]:
         return self._with_chunks(chip, [TILE])
@@ -231,6 +254,9 @@ class AttentionDecode(Attending, name="ttnn.transformer.scaled_dot_product_atten
             query.memory == DRAM or query.memory.sharding == "height", "needs queries in DRAM or height shards"
         )
         self.require(cache.memory == self.input_tensor_v.memory == DRAM, "needs its keys and values in DRAM")
+        require_positions(self, *self.sources[3 + bool(self.attn_mask) :])
+        positions = self.cur_pos_tensor and self.cur_pos_tensor.shape
+        self.require(positions == ((users,) if self.is_causal else None), "needs each user's position if it is causal")
         self.require(users <= columns * rows, f"needs a core for each of {users} users")
         self.require(keys & (keys - 1) == 0, "needs a power of two as its chunk of keys")
         self.require(ceil_div(cache.shape[2], TILE) % keys == 0, "needs chunks that divide its keys")
@@ -238,14 +264,32 @@ class AttentionDecode(Attending, name="ttnn.transformer.scaled_dot_product_atten
         helpers = min(MAX_CORES_PER_HEAD, columns * rows // users)
         operands = 2 * queries * size + 4 * keys * size + queries * keys + CONSTANT_TILES
         sums = queries * keys + 5 * queries * size + 11 * queries + helpers * queries * (size + 2)
+        operands += queries * keys * bool(self.sliding_window_size) + len(self.sources[3 + bool(self.attn_mask) :])
         return Scratch(operands * HALF_TILE + sums * sum_tile)
+
+    def _keys_read(self, chunk: int) -> int:
+        """At most: the positions are not known, so the cache counts as full. A window may straddle one more chunk."""
+        keys, window = self.input_tensor_k.shape[-2], self.sliding_window_size
+        return min(keys, round_up(window - 1, chunk) + chunk) if window else keys
+
+    def _tiles_read(self, cache: TensorSpec, keys: int) -> tuple[int, int]:
+        matrices = self.input_tensor_q.shape[1] * cache.shape[-3]
+        return matrices * ceil_div(keys, TILE) * tile_grid(cache)[1], TILE_BYTES[cache.dtype]
+
+    def needed_bytes(self, index: int) -> int:
+        is_cache = index in (1, 2)
+        return (
+            math.prod(self._tiles_read(self.sources[index], self._keys_read(1)))
+            if is_cache
+            else super().needed_bytes(index)
+        )
 
     def cost(self, machine: Machine) -> Cost:
         """The cores of one user and key head share its keys, then merge their parts."""
         query, key, value = self.sources[:3]
         _, users, heads, size = query.shape
-        keys, groups = key.shape[-2], users * key.shape[-3]
         config, arithmetic = self._config(machine.chip), self.compute_settings.arithmetic("HiFi2")
+        keys, groups = self._keys_read(config.k_chunk_size), users * key.shape[-3]
         chunk = ceil_div(heads, TILE), _chunk_tiles(config.k_chunk_size, keys)
         k_chunks, available = ceil_div(keys, chunk[1] * TILE), math.prod(config.compute_with_storage_grid_size)
         sharing = max(1, min(available // groups, MAX_CORES_PER_HEAD, k_chunks))
@@ -253,16 +297,27 @@ class AttentionDecode(Attending, name="ttnn.transformer.scaled_dot_product_atten
         kernel.compute = kernel.steps * self._score_cycles(machine, arithmetic, chunk)
         _start(kernel)
         kernel.serial += math.ceil(math.log2(sharing)) * (machine.round_trip + machine.constants.reduce_row_cycles)
-        for spec in self.sources:
-            kernel.read(spec, in_flight=DST_TILES)
+        for index, spec in enumerate(self.sources):
+            kernel.read(spec, self._tiles_read(spec, keys) if index in (1, 2) else None, DST_TILES)
         kernel.write(self.result, in_flight=AT_ONCE)
         flops = 2 * users * heads * keys * (size + value.shape[-1])
         return kernel.finish(flops, machine.peak_ns(flops, arithmetic.passes))
 
-    def compute(self, q: Contents, k: Contents, v: Contents, mask: Contents | None) -> Contents:
-        bias = None if mask is None else mask.numbers.swapaxes(1, 2)
-        heads = self._attend(q, k.numbers, v.numbers, bias, 1)
-        if bias is not None and bias.min() == -np.inf:
+    def compute(
+        self, q: Contents, k: Contents, v: Contents, mask: Contents | None, *positions: Contents | None
+    ) -> Contents:
+        (last, *table), users = positions, self.input_tensor_q.shape[1]
+        key, value, bias = k.numbers, v.numbers, None if mask is None else mask.numbers.swapaxes(1, 2)
+        for slots in filter(None, table):
+            chosen = np.broadcast_to(checked_indices(self, slots, len(key)).reshape(-1), users)
+            key, value = key[chosen], value[chosen]
+        if last is not None:
+            own = checked_indices(self, last, key.shape[2]).reshape(-1, 1, 1, 1)
+            read = round_up(int(own.max()) + 1, self.program_config.k_chunk_size if self.program_config else TILE)
+            key, value = key[:, :, :read], value[:, :, :read]
+            bias = self._causal_mask(own, key.shape[2])
+        heads = self._attend(q, key, value, bias, 1)
+        if mask is not None and bias is not None and bias.min() == -np.inf:
             np.copyto(heads, 0, where=self._merges_hidden_parts(bias))
         return Contents.computed(heads.reshape(self.result.shape), self.result)
 
@@ -271,6 +326,18 @@ class AttentionDecode(Attending, name="ttnn.transformer.scaled_dot_product_atten
         pair = 2 * (self.program_config.k_chunk_size if self.program_config else TILE)
         starts = range(0, max(bias.shape[-1] - pair + 1, 1), pair)
         return np.any([(bias[..., at : at + pair] == -np.inf).all(-1, keepdims=True) for at in starts], 0)
+
+
+class PagedAttentionDecode(AttentionDecode, name="ttnn.transformer.paged_scaled_dot_product_attention_decode"):
+    """The cache holds more than these users, and `page_table_tensor` [batch, 1] has the slot of each."""
+
+    page_table_tensor: TensorSpec | None = None
+    profiled_as = ("SdpaDecode",)
+
+    def _slots(self, users: int) -> int:
+        table = self.page_table_tensor
+        self.require(table and table.shape == (users, 1), "needs one slot for each user")
+        return self.input_tensor_k.shape[0]
 
 
 def _with_padding(array: np.ndarray, dim: int, value: float) -> np.ndarray:

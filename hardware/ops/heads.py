@@ -189,33 +189,48 @@ class RotaryEmbedding(OnHeads, name="ttnn.experimental.rotary_embedding_hf"):
         return Contents.computed(formulas.rotated(x.numbers, *angles), self.result)
 
 
-class UpdateCache(OnHeads, name="ttnn.experimental.paged_update_cache"):
-    """Writes one position of each user, `update_idxs_tensor` [batch], in place."""
+class UpdateCache(OnHeads):
+    """Writes into a cache [slots, heads, positions, size], in place."""
 
     cache_tensor: TensorSpec
     input_tensor: TensorSpec
-    update_idxs_tensor: TensorSpec
     has_effects = writes_in_place = True
     positional, implied = ("cache_tensor", "input_tensor"), ()
+
+    def _check(self) -> None:
+        cache, update, *indices = self.sources
+        self.require_formats(TILE_FLOATS, cache)
+        self.require_layout("tile", cache, update)
+        self.require_interleaved(cache)
+        require_positions(self, *indices)
+        self.require(self.result == cache, "writes in place, so its result has the type of its cache")
+
+
+class PagedUpdateCache(UpdateCache, name="ttnn.experimental.paged_update_cache"):
+    """Writes one position of each user, `update_idxs_tensor` [users], or nothing for -1.
+
+    `page_table` [users, 1] has the slot of each, where the cache holds more than these users.
+    """
+
+    update_idxs_tensor: TensorSpec
+    page_table: TensorSpec | None = None
     profiled_as = "PagedUpdateCache", "(paged)?(update|fill)(kv)?cache"
 
     def rule(self, chip: Chip) -> Scratch:
-        cache, update, positions = self.sources
-        self.require_formats(TILE_FLOATS, cache)
+        cache, update, table = self.cache_tensor, self.input_tensor, self.page_table
+        self._check()
         self.require_formats(NATIVE_FLOATS, update)
-        self.require_layout("tile", cache, update)
-        self.require_interleaved(cache)
         self._require_by_user(chip, update)
-        self.require(positions[1:] == ("int32", "row_major", DRAM), "needs its positions as row-major int32 in DRAM")
-        self.require(self.result == cache, "writes in place, so its result has the type of its cache")
         users, heads = update.shape[1:3]
         self.require(heads <= TILE, f"takes at most {TILE} heads")
+        self.require(table.shape == (users, 1) if table else users == cache.shape[0], "needs one slot for each user")
         tile = max(TILE_BYTES[cache.dtype], TILE_BYTES[update.dtype])
-        return Scratch((6 + users) * row_tiles(cache) * tile + WORD_TILE * ceil_div(users, TILE**2))
+        return Scratch((6 + users) * row_tiles(cache) * tile + WORD_TILE * (len(self.sources) - 2))
 
     def _touched(self) -> tuple[int, int]:
         """One row of tiles for each user and head: how many tiles, and the bytes of each."""
-        users, heads, _, size = (1, 1, 1, *self.cache_tensor.shape)[-4:]
+        slots, heads, _, size = (1, 1, 1, *self.cache_tensor.shape)[-4:]
+        users = self.page_table.shape[0] if self.page_table else slots
         return users * heads * ceil_div(size, TILE), TILE_BYTES[self.cache_tensor.dtype]
 
     def cost(self, machine: Machine) -> Cost:
@@ -234,8 +249,61 @@ class UpdateCache(OnHeads, name="ttnn.experimental.paged_update_cache"):
     def needed_bytes(self, index: int) -> int:
         return super().needed_bytes(index) if index else math.prod(self._touched())
 
-    def compute(self, cache: Contents, update: Contents, positions: Contents) -> Contents:
-        users, heads, length, _ = self.result.shape
-        places, updated = checked_indices(self, positions, length).ravel(), np.array(cache.array, order="C")
-        updated[np.arange(users), :, places] = formats.stored(update.array[0, :, :heads], self.result.dtype)
+    def compute(self, cache: Contents, update: Contents, positions: Contents, table: Contents | None) -> Contents:
+        count, heads, length, _ = self.result.shape
+        users, places = _unskipped(self, positions, length)
+        slots = _unskipped(self, table, count)[1][users] if table else users
+        updated = np.array(cache.array, order="C")
+        updated[slots, :, places] = formats.stored(update.array[0, users, :heads], self.result.dtype)
         return Contents(updated, is_flushed=cache.is_flushed and update.is_flushed)
+
+
+class PagedFillCache(UpdateCache, name="ttnn.experimental.paged_fill_cache"):
+    """Copies [1, heads, positions, size]. Each slot takes the next positions, in the order of `page_table` [1, count].
+
+    An entry of -1 drops its positions.
+    """
+
+    page_table: TensorSpec
+    keeps_nan, positional = True, ("cache_tensor", "input_tensor", "page_table")
+
+    def rule(self, chip: Chip) -> Scratch:
+        cache, update, table = self.sources
+        self._check()
+        self.require_formats((cache.dtype,), update)
+        self.require_interleaved(update)
+        _, heads, length, size = cache.shape
+        self.require(length % TILE == size % TILE == 0, "needs slots of whole tiles")
+        fits = table.shape[:-1] == (1,) and update.shape == (1, heads, table.size * length, size)
+        self.require(fits, "needs as many positions as fill the slots of its table")
+        return Scratch(2 * row_tiles(cache) * TILE_BYTES[cache.dtype] + round_up(4 * table.size, WORD_TILE))
+
+    def cost(self, machine: Machine) -> Cost:
+        """The cores share out the rows of tiles, and each of them reads the whole table."""
+        update, (rows, columns) = self.input_tensor, tile_grid(self.input_tensor)
+        kernel = Kernel(machine, rows)
+        kernel.read(self.page_table, (min(rows, machine.cores), pages(self.page_table)[1]))
+        kernel.read(update, in_flight=columns)
+        kernel.write(self.cache_tensor, pages(update), columns)
+        return kernel.finish()
+
+    def needed_bytes(self, index: int) -> int:
+        return super().needed_bytes(index) if index else 0
+
+    def compute(self, cache: Contents, update: Contents, table: Contents) -> Contents:
+        count, heads, length, size = self.result.shape
+        (taken, slots), updated = _unskipped(self, table, count), np.array(cache.array, order="C")
+        updated[slots] = update.array.reshape(heads, -1, length, size).swapaxes(0, 1)[taken]
+        return Contents(updated, is_flushed=cache.is_flushed and update.is_flushed)
+
+
+def require_positions(op: DeviceOp, *specs: TensorSpec) -> None:
+    for spec in specs:
+        op.require(spec[1:] == ("int32", "row_major", DRAM), "needs its positions as row-major int32 in DRAM")
+
+
+def _unskipped(op: DeviceOp, indices: Contents, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which of the indices are not -1, and what those are."""
+    given = indices.array.reshape(-1)
+    used = np.flatnonzero(given != -1)
+    return used, checked_indices(op, Contents(given[used]), limit)

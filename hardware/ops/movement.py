@@ -8,7 +8,7 @@ from ttc.hardware import shapes
 from ttc.hardware.costs import moves
 from ttc.hardware.costs.cost import FREE, Cost, in_sequence
 from ttc.hardware.costs.kernel import Kernel, Machine, stream, tile_grid
-from ttc.hardware.dtypes import NATIVE_FLOATS, PLAIN_FORMATS
+from ttc.hardware.dtypes import BLOCK_FLOATS, NATIVE_FLOATS, PLAIN_FORMATS
 from ttc.hardware.expressions import Expression
 from ttc.hardware.footprint import (
     BOOKKEEPING_BYTES,
@@ -24,7 +24,7 @@ from ttc.hardware.ops.definition import DeviceOp, like
 from ttc.hardware.ops.layouts import IdleWhenSame
 from ttc.hardware.shapes import resized, swapped
 from ttc.hardware.targets import L1_ALIGNMENT, TILE, WORMHOLE, Chip
-from ttc.hardware.tensors import TILE_BYTES, Shape, TensorSpec, ceil_div, is_view, pages, stored_bytes
+from ttc.hardware.tensors import TILE_BYTES, Shape, TensorSpec, ceil_div, has_padding, is_view, pages, stored_bytes
 from ttc.hardware.values.arrays import compact, once_each
 from ttc.hardware.values.contents import Contents, scalar
 
@@ -145,7 +145,9 @@ class Slice(DeviceOp, name="ttnn.slice"):
         return self.input_tensor == self.result and not self._is_strided
 
     def rule(self, chip: Chip) -> Scratch:
-        source, result, call = self.require_plain(PLAIN_FORMATS), self.result, Footprint(chip)
+        is_whole_tiles = self._cuts_between_tiles and not has_padding(self.result)
+        source = self.require_plain((*PLAIN_FORMATS, *BLOCK_FLOATS) if is_whole_tiles else PLAIN_FORMATS)
+        result, call = self.result, Footprint(chip)
         starts, is_strided = self.slice_start, self._is_strided
         if source.shape == result.shape and not is_strided:
             call.copy(source)

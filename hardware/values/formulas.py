@@ -127,3 +127,9 @@ def normalised(
 def rotated(x: np.ndarray, cos: np.ndarray, sin: np.ndarray) -> np.ndarray:
     half = x.shape[-1] // 2
     return x * cos + np.concatenate([-x[..., half:], x[..., :half]], -1) * sin
+
+
+def visible(positions: np.ndarray, keys: int, window: int | None) -> np.ndarray:
+    """The keys, along the last dimension, that queries at these positions see."""
+    behind = positions - np.arange(keys)
+    return (behind >= 0) & (behind < window) if window else behind >= 0

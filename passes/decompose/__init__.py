@@ -1,5 +1,7 @@
 """Rewrites what the device has no op, or no element type, for."""
 
+from ttc.passes.decompose.attention import fit_attention
+from ttc.passes.decompose.caches import keep_caches
 from ttc.passes.decompose.checks import place_checks
 from ttc.passes.decompose.collectives import decompose_collectives
 from ttc.passes.decompose.hidden_keys import hide_keys
@@ -12,7 +14,9 @@ __all__ = [
     "decompose_ops",
     "emulate_types",
     "needs_host",
+    "fit_attention",
     "hide_keys",
+    "keep_caches",
     "place_checks",
     "share_rows",
 ]

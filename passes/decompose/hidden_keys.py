@@ -16,6 +16,18 @@ _SMALLER = 2.0**-24
 _LARGEST_KEY, _STRONGER = 2.0**48, 2.0**60  # a mask that is so much stronger swallows the scores of such keys
 
 
+def scaled(query: Tensor, factor: build.Operand) -> Tensor:
+    """By a factor for each user that changes no digit. It goes into a rotation's angles, which all layers share."""
+    match query:
+        case ttir.RotaryEmbedding(_, cos, sin):
+            return query.clone(cos=build.multiply(cos, factor), sin=build.multiply(sin, factor))
+        case ttir.Pad(heads) if query.value == 0:
+            return query.clone(input=scaled(heads, factor))
+        case ttir.Multiply(heads, ttir.Typecast(marks) as earlier) if marks.dtype == "bool":
+            return build.multiply(heads, build.multiply(earlier, factor))
+    return build.multiply(query, factor)
+
+
 def hide_keys(function: Function, context: PassContext) -> None:
     found = [
         op for op in function.block.walk() if isinstance(op, ttir.Attention) and (op.is_causal or op.replaces_scores)
@@ -31,7 +43,7 @@ def hide_keys(function: Function, context: PassContext) -> None:
 def _guarded(op: ttir.Attention) -> Tensor:
     key, mask = op.key, op.attention_mask
     if not mask:
-        return op.clone(query=build.multiply(op.query, _SMALLER), scale=op.scale / _SMALLER)
+        return op.clone(query=scaled(op.query, _SMALLER), scale=op.scale / _SMALLER)
     hidden, plain = build.less_equal(mask, HIDING), functools.partial(op.clone, replaces_scores=None)
     if mask.shape[2] == 1 and mask.shape[1] in (1, key.shape[1]):  # a key is hidden from all queries, or from none
         return plain(key=build.where(build.swap_last(hidden), 0, key))

@@ -12,8 +12,10 @@ from ttc.hardware.ops.movement import CONCAT_MOST_TENSORS
 from ttc.hardware.targets import TILE
 from ttc.hardware.tensors import round_up
 from ttc.passes.context import PassContext
+from ttc.passes.decompose import user_groups
 from ttc.passes.decompose.integer_products import decompose_integer_matmul
 from ttc.passes.decompose.parts import is_split, split_matmul
+from ttc.passes.legalize.updates import spell_out_write
 from ttc.passes.native import convolution_format, runs_natively
 from ttc.passes.simplify import NORMAL_FORM
 from ttc.passes.sliding import slide
@@ -148,7 +150,9 @@ def decompose_pool(context: PassContext, op: ttir.Pool2d) -> Tensor | None:
 def _may_decompose(op: Op) -> bool:
     if isinstance(op, ttir.Matmul):
         return bool(op.precision) or not dtypes.is_float(op.dtype)
-    return isinstance(op, ttir.UpdateSlice | ttir.Conv2d | ttir.Pool2d)
+    return isinstance(
+        op, ttir.UpdateSlice | ttir.UpdateWindow | ttir.Conv2d | ttir.Pool2d
+    ) or user_groups.has_many_users(op)
 
 
 def decompose_ops(function: Function, context: PassContext) -> None:
@@ -157,6 +161,7 @@ def decompose_ops(function: Function, context: PassContext) -> None:
         statics = Statics(function, context)
         convolution = functools.partial(decompose_convolution, statics, context)
         product, pool = (functools.partial(pattern, context) for pattern in (split_matmul, decompose_pool))
-        rewrite(block, (*NORMAL_FORM, decompose_update_slice, decompose_integer_matmul, convolution, product, pool))
+        writes = spell_out_write, decompose_update_slice, *user_groups.PATTERNS
+        rewrite(block, (*NORMAL_FORM, *writes, decompose_integer_matmul, convolution, product, pool))
     if any(isinstance(op, ttir.Concat) and len(op.inputs) > CONCAT_MOST_TENSORS for op in block.walk()):
         rewrite(block, (decompose_concat,))

@@ -26,16 +26,17 @@ from ttc.passes.fuse import (
     stacks,
     transposes,
 )
+from ttc.passes.fuse.caches import find_writes, fuse_caches
 from ttc.passes.fuse.calls import fuse_calls
 from ttc.passes.fuse.heads import fuse_any_concatenation, fuse_heads
 from ttc.passes.simplify import NORMAL_FORM
 from ttc.passes.statics import Statics
 
-__all__ = ["fold_layers", "fuse_calls", "fuse_heads", "fuse_layers"]
+__all__ = ["find_writes", "fold_layers", "fuse_caches", "fuse_calls", "fuse_heads", "fuse_layers"]
 
 _FUSED = (
     *(ttir.Linear, ttir.Conv2d, ttir.Pool2d, ttir.Norm, ttir.Softmax, ttir.LogSoftmax, ttir.Gelu, ttir.GeluTanh),
-    *(ttir.Silu, ttir.Attention, ttir.SplitHeads, ttir.ConcatenateHeads, ttir.RotaryEmbedding, ttir.UpdateCache),
+    *(ttir.Silu, ttir.Attention, ttir.SplitHeads, ttir.ConcatenateHeads, ttir.RotaryEmbedding, ttir.WriteCache),
     ttir.ExpertMatmul,
 )
 

@@ -23,7 +23,7 @@ from ttc.passes.fuse import masks
 from ttc.passes.fuse.formulas import either_order, uncast
 from ttc.passes.fuse.masks import Mask
 from ttc.passes.native import MAX_HEAD_SIZE
-from ttc.passes.views import MAX_CHAIN, Run, View, merged
+from ttc.passes.views import MAX_CHAIN, Run, View, merged, visited
 
 MAX_MASKS = 3
 
@@ -34,7 +34,7 @@ class _RowOrder(NamedTuple):
     runs: tuple[Run, ...]
 
     def numbers(self) -> np.ndarray:
-        return sum(np.ix_(*(np.arange(count) * stride for count, stride in self.runs)), np.zeros(1, int)).reshape(-1)
+        return visited(self.runs)
 
     def apply(self, x: Tensor, width: int) -> Tensor:
         runs = merged([*((count, stride * width) for count, stride in self.runs), (width, 1)])
@@ -189,7 +189,7 @@ def _attend(softmax: ttir.Softmax, rows: _RowOrder, value: Tensor, causal: dict[
         return None
     (query, query_scale), (key, key_scale) = _unscaled(scores.query), _unscaled(scores.key)
     (*leading, queries, keys), size = softmax.shape, query.shape[-1]
-    if any(x.dtype != "bfloat16" for x in (query, key, value)) or size % TILE or size > MAX_HEAD_SIZE:
+    if any(x.dtype != "bfloat16" for x in (query, key, value)) or size > MAX_HEAD_SIZE:
         return None
     matrices = key.size // (keys * size)
     if value.size != key.size or value.shape[-1] != size:
@@ -219,7 +219,7 @@ def _attend(softmax: ttir.Softmax, rows: _RowOrder, value: Tensor, causal: dict[
 
 def fuse_concatenate_heads(op: ttir.Permute) -> Tensor | None:
     for view in View.all_of(op):
-        if isinstance(view.source, ttir.Attention):
+        if isinstance(view.source, ttir.Attention) and view.source.shape[3] % TILE == 0:
             batch, heads, positions, size = view.source.shape
             if view.reads((batch, heads * positions * size), (positions, size), (heads, positions * size), (size, 1)):
                 return build.reshape(ttir.ConcatenateHeads(view.source), op.shape)

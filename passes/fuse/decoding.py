@@ -1,4 +1,4 @@
-"""Rotary embedding, and the update of a KV cache at one position."""
+"""Rotary embedding."""
 
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
@@ -61,7 +61,7 @@ def _rotary(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor | None:
         return None
     varying, batch = [d for d in range(x.rank - 1) if cos.shape[d] != 1], x.shape[0] if x.rank > 3 else 1
     one_position = (batch, x.size // (batch * size), 1, size)
-    if varying in ([], [0] * (x.rank > 3)) and 1 in x.shape[-3:-1] and is_decoding(one_position):
+    if varying in ([], [0] * (x.rank > 3)) and 1 in x.shape[-3:-1] and is_decoding((1, *one_position[1:])):
         angles = (build.reshape(angle, (-1, 1, 1, size)) for angle in (cos, sin))
         return build.reshape(ttir.RotaryEmbedding(build.reshape(x, one_position), *angles), x.shape)
     if len(varying) != 1 or varying == [0] * (x.rank > 3):
@@ -73,10 +73,4 @@ def _rotary(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor | None:
     return build.unpermute(build.reshape(rotated, heads.shape), order)
 
 
-def fuse_update_cache(op: ttir.UpdateSlice) -> Tensor | None:
-    if (op.rank, op.dim, op.dtype) == (4, 2, "bfloat16") and is_decoding(op.patch.shape) and op.shape[2] % TILE == 0:
-        return ttir.UpdateCache(op.input, op.patch, op.start)
-    return None
-
-
-PATTERNS = (fuse_rotary, fuse_rotary_halves, fuse_update_cache)
+PATTERNS = (fuse_rotary, fuse_rotary_halves)

@@ -103,7 +103,7 @@ def _moved(op: ttir.Movement, line: _Line) -> _Line | None:
 def _computed(op: ttir.Elementwise, lines: list[_Line]) -> _Line | None:
     varying = [line for line in lines if any(line.steps)]
     if len({line.steps for line in varying}) < 2:
-        return dataclasses.replace((*varying, *lines)[0], values=_run(op, [line.values for line in lines]))
+        return dataclasses.replace((*varying, *lines)[0], values=on_vectors(op, [line.values for line in lines]))
     ramps = [ramp for line in lines if (ramp := line.ramp())]
     if len(ramps) != 2 or not isinstance(op, ttir.Comparison | ttir.Add | ttir.Subtract):
         return None
@@ -113,10 +113,10 @@ def _computed(op: ttir.Elementwise, lines: list[_Line]) -> _Line | None:
     if high - low > sum(op.shape):
         return None
     values = np.arange(first + low, first + high + 1)
-    return _Line(_run(op, [values, np.zeros(1, np.int64)]), -low, steps)
+    return _Line(on_vectors(op, [values, np.zeros(1, np.int64)]), -low, steps)
 
 
-def _run(op: ttir.Elementwise, arrays: list[np.ndarray]) -> np.ndarray:
+def on_vectors(op: ttir.Elementwise, arrays: list[np.ndarray]) -> np.ndarray:
     """The op on vectors, in place of its own operands."""
     result = Value(0, op.spec._replace(shape=(max(map(len, arrays)),)))
     return host.run(dataclasses.replace(op.record(), results=(result,)), arrays)[0]

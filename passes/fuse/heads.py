@@ -17,10 +17,12 @@ from ttc.passes.views import View
 def _projected_heads(x: Tensor) -> Tensor:
     """An attention's operand before it is rotated or cached."""
     match x:
-        case ttir.RotaryEmbedding(heads) | ttir.UpdateCache(_, heads) | ttir.UpdateSlice(_, heads):
-            return _projected_heads(heads)
         case ttir.Where(_, heads, ttir.Gather()):  # a write that is dropped where its position is out of range
             return _projected_heads(heads)
+        case ttir.RotaryEmbedding(heads) | ttir.WriteCache(_, heads) | ttir.UpdateSlice(_, heads):
+            return _projected_heads(heads)
+        case ttir.Restore(cache) | ttir.Slice(ttir.Restore(cache)) | ttir.Gather(ttir.Restore(cache)):
+            return _projected_heads(cache)
     return x
 
 
@@ -64,6 +66,8 @@ def _split(heads: Sequence[Tensor], statics: Statics) -> Sequence[Tensor] | None
     """Query, key and value from one op, where they are columns of one matrix or of products that can be joined."""
     (batch, count, positions, size), (_, kv_count, *_) = heads[0].shape, heads[1].shape
     if heads[1].shape != heads[2].shape or heads[1].shape != (batch, kv_count, positions, size) or count % kv_count:
+        return None
+    if size % TILE:
         return None
     views = [view for x in heads if x.owner is heads[0].owner and (view := _columns(x))]
     if len(views) < 3:

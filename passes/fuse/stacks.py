@@ -16,7 +16,10 @@ def choose_layer(op: ttir.Gather) -> Tensor | None:
     """
     layers = op.input.shape[op.dim]
     is_one_layer = op.index.size == 1 and op.dim < op.rank - 2 and op.size >= MIN_LAYER_SIZE
-    if not is_one_layer or layers > TILE or op.dtype not in (*NATIVE_FLOATS, "bool"):
+    is_cache = isinstance(op.input, ttir.UpdateWindow | ttir.Restore) or any(
+        isinstance(user, ttir.UpdateWindow) for user in op.input.users
+    )
+    if not is_one_layer or is_cache or layers > TILE or op.dtype not in (*NATIVE_FLOATS, "bool"):
         return None
 
     def among(first: int, count: int) -> Tensor:

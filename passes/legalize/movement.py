@@ -1,6 +1,6 @@
 """Ops that move elements by position."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
@@ -8,6 +8,7 @@ from ttc.dialects.ttir import build
 from ttc.hardware import dtypes
 from ttc.hardware.tensors import Shape
 from ttc.passes.legalize.reader import Source, handles
+from ttc.passes.legalize.updates import Write, slice_at
 
 
 @handles("reshape")
@@ -81,28 +82,6 @@ def clamp_index(index: Tensor, limit: int) -> Tensor:
     return build.cast(build.minimum(index, limit) if high > limit else index, "int32")
 
 
-def _window(x: Tensor, dimension: int, starts: Mapping[int, Tensor], size: int) -> Tensor:
-    if dimension not in starts:
-        return build.slice_along(x, dimension, 0, size)
-    return build.take(x, dimension, build.add(build.iota(size, 0, 1), starts[dimension]))
-
-
-def slice_at(x: Tensor, starts: Mapping[int, Tensor], shape: Shape) -> Tensor:
-    """`starts` holds a scalar in range for some dimensions; the others start at 0."""
-    for dimension, size in enumerate(shape):
-        x = _window(x, dimension, starts, size)
-    return x
-
-
-def update_at(whole: Tensor, starts: Mapping[int, Tensor], patch: Tensor) -> Tensor:
-    """One dimension at a time: cut out the band that the patch touches, update that, and write it back."""
-    dimension = next((d for d in range(whole.rank) if patch.shape[d] != whole.shape[d]), None)
-    if dimension is None:
-        return patch
-    band = update_at(_window(whole, dimension, starts, patch.shape[dimension]), starts, patch)
-    return ttir.UpdateSlice(whole, band, starts.get(dimension) or build.full(0, (), "int32"), dimension)
-
-
 def _clamped(starts: Sequence[Tensor], whole: Shape, part: Shape) -> dict[int, Tensor]:
     return {d: clamp_index(start, whole[d] - part[d]) for d, start in enumerate(starts) if whole[d] != part[d]}
 
@@ -116,4 +95,4 @@ def dynamic_slice(op: Source) -> Tensor:
 @handles("dynamic_update_slice")
 def dynamic_update_slice(op: Source) -> Tensor:
     whole, patch, *starts = op.operands
-    return update_at(whole, _clamped(starts, whole.shape, patch.shape), patch) if patch.size else whole
+    return Write.at(whole, patch, _clamped(starts, whole.shape, patch.shape)).build() if patch.size else whole

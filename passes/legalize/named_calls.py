@@ -11,7 +11,6 @@ from ttc.hardware.dtypes import NATIVE_FLOATS
 from ttc.hardware.errors import CompileError, DeviceError
 from ttc.hardware.kernels.ir import decode
 from ttc.hardware.kernels.verify import check_form
-from ttc.hardware.targets import TILE
 from ttc.passes.legalize.reader import Source, handles
 from ttc.passes.legalize.sorting import top_k, top_positions
 from ttc.passes.native import MAX_HEAD_SIZE
@@ -57,7 +56,6 @@ def _norm(kind: type[ttir.Norm]) -> Builder:
 
 
 def _attention(op: Source, attributes: Attributes) -> Sequence[Tensor] | None:
-    """Heads are padded with zeros to a size that the device takes."""
     query, key, value, *mask = op.operands
     scale, is_causal, size = attributes.get("scale"), bool(attributes.get("is_causal")), query.shape[-1]
     if any(x.dtype != "bfloat16" or x.rank != 4 or x.size == 0 for x in op.operands) or len(mask) > 1:
@@ -68,9 +66,7 @@ def _attention(op: Source, attributes: Attributes) -> Sequence[Tensor] | None:
         return None
     if is_causal and (mask or query.shape[2] != key.shape[2]):
         return None
-    query, key, value = (build.pad(x, 0, [(0, 0)] * 3 + [(0, -size % TILE)]) for x in (query, key, value))
-    attended = ttir.Attention(query, key, value, scale, is_causal, build.compact(mask[0]) if mask else None)
-    return [build.slice_along(attended, 3, 0, size)]
+    return [ttir.Attention(query, key, value, scale, is_causal, build.compact(mask[0]) if mask else None)]
 
 
 def _top_k(op: Source, attributes: Attributes) -> Sequence[Tensor]:

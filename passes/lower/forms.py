@@ -16,6 +16,7 @@ from ttc.dialects.kit import Function, Op, Tensor
 from ttc.dialects.kit.cloning import copy_blocks
 from ttc.dialects.ttir import build
 from ttc.hardware import dtypes
+from ttc.hardware.arrangement import Arrangement
 from ttc.hardware.targets import TILE
 from ttc.hardware.tensors import DRAM, Memory, Shape, TensorSpec, is_view, matrix
 from ttc.passes.context import PassContext
@@ -83,6 +84,11 @@ class Forms:
         shape = x.shape if shape is None else shape
         return self.get(x, TensorSpec(shape, device_format or dtypes.storage(x.dtype), "tile", DRAM))
 
+    def stored(self, x: Tensor, shape: Shape | None = None) -> Tensor:
+        """As `tiled`, but a cache in a block format stays in it."""
+        current = self.current(x)
+        return self.tiled(x, shape, current.dtype if current and current.dtype in dtypes.BLOCK_FLOATS else "")
+
     def row_major(self, x: Tensor, shape: Shape, device_format: str = "") -> Tensor:
         return self.get(x, TensorSpec(shape, device_format or dtypes.storage(x.dtype), "row_major", DRAM))
 
@@ -118,7 +124,7 @@ class Forms:
             )
         return self._fills[key]
 
-    def load(self, x: Tensor, spec: TensorSpec) -> Tensor:
+    def load(self, x: Tensor, spec: TensorSpec, arrangement: Arrangement | None = None) -> Tensor:
         """An argument, a constant or a prepared weight, loaded once at the top of the function."""
         x = _origin(x) if spec.on_device else x
         if (x, spec) not in self._loads:
@@ -129,7 +135,7 @@ class Forms:
                 if isinstance(x, ttcore.LoadCached):
                     load = x.clone(prepare=copy_blocks(x, {}), spec=spec)
                 else:
-                    load = hoist(x, spec) if x.producer else ttcore.Load(x, spec)
+                    load = hoist(x, spec) if x.producer else ttcore.Load(x, spec, arrangement=arrangement)
             self._loads[x, spec] = self._last_load = load
         return self._loads[x, spec]
 

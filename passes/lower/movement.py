@@ -94,6 +94,10 @@ def permute(forms: Forms, op: ttir.Permute) -> Tensor:
 
 @lowers(ttir.Slice)
 def slice_(forms: Forms, op: ttir.Slice) -> Tensor:
+    stored = forms.current(op.input)
+    is_cache = stored and stored.dtype in dtypes.BLOCK_FLOATS  # which is not worth widening whole for a part
+    if is_cache and _is_accepted(forms, call := ttnn.Slice(forms.stored(op.input), op.begins, op.ends, op.step)):
+        return call
     x = _as_is(forms, op.input)
     if _is_accepted(forms, call := ttnn.Slice(x, op.begins, op.ends, op.step)):
         return call

@@ -20,8 +20,16 @@ def _decoding_spec(forms: Forms, heads: Shape, dtype: str) -> TensorSpec:
     )
 
 
-def _sharded(forms: Forms, x: Tensor) -> Tensor:
+def by_user(forms: Forms, x: Tensor) -> Tensor:
     return forms.get(x, _decoding_spec(forms, x.shape, x.dtype))
+
+
+def for_each_user(forms: Forms, x: Tensor, shape: Shape) -> Tensor:
+    """Positions or slots as the calls read them, from one for each user or one for all."""
+    if x.size == shape[0]:
+        return forms.row_major(x, shape)
+    repeated = repeat_to(forms.tiled(x, (1,) * len(shape)), shape)
+    return convert(repeated, repeated.spec._replace(layout="row_major"))
 
 
 @lowers(ttir.SplitHeads)
@@ -51,19 +59,11 @@ def rotary_embedding(forms: Forms, op: ttir.RotaryEmbedding) -> Tensor:
         return ttnn.RotaryEmbedding(
             heads, forms.tiled(op.cos), forms.tiled(op.sin), False, compute_config(forms.context)
         )
-    heads, spec = _sharded(forms, op.input), _decoding_spec(forms, (users, 1, 1, size), op.dtype)
+    heads, spec = by_user(forms, op.input), _decoding_spec(forms, (users, 1, 1, size), op.dtype)
     cos, sin = (
         convert(repeat_to(forms.tiled(x, (1, x.shape[0], 1, size)), spec.shape), spec) for x in (op.cos, op.sin)
     )
     return ttnn.RotaryEmbedding(heads, cos, sin, True, compute_config(forms.context)).place(heads.spec.memory)
-
-
-@lowers(ttir.UpdateCache)
-def update_cache(forms: Forms, op: ttir.UpdateCache) -> Tensor:
-    """Updates a copy, which `update_in_place` drops where nobody else needs the original."""
-    positions = repeat_to(forms.tiled(op.update_index, (1,)), op.shape[:1])
-    positions = convert(positions, positions.spec._replace(layout="row_major"))
-    return ttnn.UpdateCache(ttnn.Clone(forms.tiled(op.cache)), _sharded(forms, op.input), positions)
 
 
 def _before_scaling(forms: Forms, mask: Tensor, scale: float) -> Tensor:
@@ -73,13 +73,25 @@ def _before_scaling(forms: Forms, mask: Tensor, scale: float) -> Tensor:
     return bias if only_hides or scale == 1 else ttnn.Multiply(bias, 1 / scale)
 
 
+def _decode(forms: Forms, op: ttir.Attention, key: Tensor, value: Tensor) -> Tensor:
+    (users, count, _, size), mask = op.shape, op.attention_mask
+    bias = mask and repeat_to(_before_scaling(forms, mask, op.scale), (users, 1, count, key.shape[2]))
+    query = by_user(forms, op.query) if is_decoding(op.shape) else forms.tiled(op.query, (1, users, count, size))
+    fields = query, key, value, op.scale, bool(op.last), bias, None, compute_config(forms.context, key), op.window
+    last = op.last and for_each_user(forms, op.last, (users,))
+    if op.slots:
+        return ttnn.PagedAttentionDecode(*fields, last, for_each_user(forms, op.slots, (users, 1)))
+    return ttnn.AttentionDecode(*fields, last)
+
+
 @lowers(ttir.Attention)
 def attention(forms: Forms, op: ttir.Attention) -> Tensor:
-    (users, count, queries, _), keys, mask = op.shape, op.key.shape[2], op.attention_mask
-    key, value = forms.tiled(op.key), forms.tiled(op.value)
-    config = compute_config(forms.context, key)
-    if is_decoding(op.shape) and keys % TILE == 0 and not op.is_causal:
-        bias = mask and repeat_to(_before_scaling(forms, mask, op.scale), (users, 1, count, keys))
-        return ttnn.AttentionDecode(_sharded(forms, op.query), key, value, op.scale, False, bias, None, config)
-    bias = mask and repeat_to(forms.tiled(mask), (*mask.shape[:2], queries, keys))
-    return ttnn.Attention(forms.tiled(op.query), key, value, op.scale, op.is_causal, bias, None, config)
+    (users, _, queries, _), keys, mask = op.shape, op.key.shape[2], op.attention_mask
+    key, value = forms.stored(op.key), forms.stored(op.value)
+    if queries == 1 and users <= TILE and keys % TILE == 0 and not op.is_causal:
+        return _decode(forms, op, key, value)
+    bias, config = (
+        mask and repeat_to(forms.tiled(mask), (*mask.shape[:2], queries, keys)),
+        compute_config(forms.context, key),
+    )
+    return ttnn.Attention(forms.tiled(op.query), key, value, op.scale, op.is_causal, bias, None, config, op.window)

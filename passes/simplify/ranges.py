@@ -14,6 +14,7 @@ from ttc.hardware import dtypes
 from ttc.passes.context import PassContext
 from ttc.passes.simplify import algebra
 from ttc.passes.simplify.loops import counter
+from ttc.passes.statics import in_order
 
 Range = tuple[int, int]
 _WIDE = ("int64", "uint64")
@@ -105,12 +106,15 @@ class Ranges:
                 return ranges[0][0] >> int(count), ranges[0][1] >> int(count)
         return None
 
-    def visit(self, op: TensorOp) -> Tensor | None:
-        known = None
+    def learn(self, op: TensorOp) -> Range | None:
         if dtypes.is_integer(op.dtype) and (derived := self._derive(op)) and _within(derived, op.dtype):
-            known = self._known[op] = derived
-            if known[0] == known[1] and not isinstance(op, ttir.Full):
-                return build.full(known[0], op.shape, op.dtype)
+            self._known[op] = derived
+        return self._known.get(op)
+
+    def visit(self, op: TensorOp) -> Tensor | None:
+        known = self.learn(op)
+        if known and known[0] == known[1] and not isinstance(op, ttir.Full):
+            return build.full(known[0], op.shape, op.dtype)
         if isinstance(op, ttir.Binary) and dtypes.is_integer(op.lhs.dtype) and (simpler := self._decide(op)):
             return simpler
         return self._narrow(op, known)
@@ -150,6 +154,14 @@ class Ranges:
         if isinstance(x, ttir.Constant):
             return ttir.Constant(Literal(x.value.array.astype(np.int32)))
         return None
+
+
+def range_of(tensor: Tensor) -> Range:
+    ranges = Ranges()
+    for x in in_order(tensor, lambda x: x.operands if isinstance(x, TensorOp) and dtypes.is_integer(x.dtype) else ()):
+        if isinstance(x, TensorOp):
+            ranges.learn(x)
+    return ranges.of(tensor)
 
 
 def narrow_integers(function: Function, context: PassContext) -> None:

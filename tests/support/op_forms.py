@@ -397,4 +397,35 @@ def update_cache(draw, name):
     cache = draw.tensor((batch, count, positions, size))
     update = by_user(draw, draw.beside(cache, (1, batch, count, size)))
     index = draw.tensor([batch], draw.choice(["int32"] * 9 + ["uint32"]), 0.9)
-    return operation(name, cache, cache_tensor=cache, input_tensor=update, update_idxs_tensor=index)
+    table = TensorSpec((batch, 1), "int32", "row_major", DRAM) if draw.random() < 0.3 else None
+    return operation(name, cache, cache_tensor=cache, input_tensor=update, update_idxs_tensor=index, page_table=table)
+
+
+@form("experimental.paged_fill_cache")
+def fill_cache(draw, name):
+    count, _, groups, _, size = heads(draw)
+    cache = draw.tensor((count + draw.choice([0, 7]), groups, draw.choice([32, 32, 64, 40]), size))
+    update = draw.beside(cache, (1, groups, count * cache.shape[2], size))
+    table = TensorSpec((1, count), draw.choice(["int32"] * 9 + ["uint32"]), "row_major", DRAM)
+    return operation(name, cache, cache_tensor=cache, input_tensor=update, page_table=table)
+
+
+@form("transformer.paged_scaled_dot_product_attention_decode")
+def paged_decode(draw, name):
+    batch, count, groups, _, size = heads(draw)
+    query = TensorSpec((1, batch, count, size), "bfloat16", "tile", DRAM)
+    cache = query._replace(
+        shape=(batch + 3, groups, draw.choice([64, 256]), size), dtype=draw.choice(FORMATS[6:12] + FORMATS[-2:])
+    )
+    positions, table = (TensorSpec(shape, "int32", "row_major", DRAM) for shape in ((batch,), (batch, 1)))
+    config = {"compute_with_storage_grid_size": draw.chip.grid, "k_chunk_size": draw.choice([32, 64, 128])}
+    given = {"input_tensor_q": by_user(draw, query), "input_tensor_k": cache, "input_tensor_v": cache, "scale": 0.1}
+    given |= {"is_causal": True, "cur_pos_tensor": positions, "sliding_window_size": draw.choice([None, 50])}
+    return operation(
+        name,
+        query,
+        **given,
+        page_table_tensor=table,
+        program_config=config,
+        compute_kernel_config=draw.compute_config(),
+    )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from support.banked_cases import banked_products
+from support.cache_cases import cache_calls, places
 from support.rough_cases import rough_layers
 from support.ttnn_ops import EVERY_CALL, PRECISE, experts_op, kernel_op, op, rows, tiled
 from ttc.hardware import dtypes, formats
@@ -63,6 +64,8 @@ def _within_domain(call, position, x):
     """What the compiler sees to, since the library leaves the rest undefined."""
     name, is_float = call.name.rpartition(".")[2], x.dtype.kind == "f"
     match name, position:
+        case _ if name.endswith(("_cache", "_attention", "_decode")) and not is_float:
+            return places(call, call.sources[position])
         case ("sin" | "cos" | "tan", _):
             return np.where(abs(x) > quirks.LARGEST_ANGLE, 1e5, x)
         case ("pow", 0):
@@ -81,7 +84,7 @@ def _within_domain(call, position, x):
             return x % call.sparsity.size
         case ("where", 0) | ("logical_and" | "logical_or" | "logical_xor" | "logical_not", _):
             return (x > 0).astype(x.dtype)
-        case ("embedding", 0) | ("gather" | "scatter" | "scatter_add", 1) | ("paged_update_cache", 2):
+        case ("embedding", 0) | ("gather" | "scatter" | "scatter_add", 1):
             size = x.shape[getattr(call, "dim", -1)]
             return np.indices(x.shape)[getattr(call, "dim", -1)][..., ::-1] % size
     return x
@@ -294,6 +297,7 @@ def sweep_cases(chip):
         *map(Case, banked_products(chip)),
         *(case for dtype in FORMATS for case in _along_dimensions(dtype)),
         *(Case(call) for dtype in FLOATS for call in _heads(dtype)),
+        *map(Case, cache_calls()),
         *(Case(call, True) for call in (*_kernels(chip), *moves, *_elementwise())),
     ]
     # The suite's own list adds fused activations, shards and the decoding calls.

@@ -170,6 +170,18 @@ def _transformer():
     yield op("experimental.rotary_embedding_hf", one_q, input_tensor=one_q, **decoding)
     position = rows(1, dtype="int32")
     yield op("experimental.paged_update_cache", k, cache_tensor=k, input_tensor=one_k, update_idxs_tensor=position)
+    blocks, table = tiled(4, 1, 32, 64), rows(1, 2, dtype="int32")
+    yield op(
+        "experimental.paged_fill_cache", blocks, cache_tensor=blocks, input_tensor=tiled(1, 1, 64, 64), page_table=table
+    )
+    paged = {"is_causal": True, "cur_pos_tensor": position, "page_table_tensor": rows(1, 1, dtype="int32")}
+    yield op(
+        "transformer.paged_scaled_dot_product_attention_decode",
+        tiled(1, 1, 4, 64),
+        input_tensor_q=one_q,
+        **cache,
+        **paged,
+    )
     mask = tiled(1, 1, 4, 64)
     yield op(f"{attention}_decode", tiled(1, 1, 4, 64), input_tensor_q=one_q, **cache, is_causal=False, attn_mask=mask)
 

@@ -288,7 +288,7 @@ _READERS: dict[type[DeviceOp], Callable[..., Price | None]] = {
     heads.SplitHeads: _split_heads,
     heads.ConcatenateHeads: _plain,
     heads.RotaryEmbedding: _plain,
-    heads.UpdateCache: _update_cache,
+    heads.PagedUpdateCache: _update_cache,
     attention.Attention: _attention,
     attention.AttentionDecode: _attention,
     **dict.fromkeys(

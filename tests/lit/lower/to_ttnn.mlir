@@ -1,4 +1,4 @@
-// RUN: ttc opt %s --ttir-to-ttnn | filecheck %s
+// RUN: ttc opt %s --ttir-to-ttnn --ttnn-drop-copies | filecheck %s
 
 // CHECK-LABEL: @number
 // CHECK-NEXT: "ttcore.load"{{.*}}tensor<4x8xi32, #ttnn.ttnn_layout<tile, dram>>

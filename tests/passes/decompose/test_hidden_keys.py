@@ -41,7 +41,7 @@ def test_a_key_spoils_only_the_rows_that_see_it(name):
 
 def test_a_cache_need_not_be_filled():
     def step(q, k, v, position):
-        return attend(q, k, v, jnp.arange(64) <= position)
+        return attend(q, k, v, (jnp.arange(64) <= position) & (jnp.arange(64) != 3))
 
     q, k, v = bf16(2, 4, 1, 32), bf16(2, 2, 64, 32), bf16(2, 2, 64, 32, seed=1)
     k[:, :, 10:], v[:, :, 10:] = np.nan, 3e38
