@@ -53,7 +53,7 @@ class Forms:
         self.context = context
         self.stand_ins: dict[Tensor, Tensor] = {argument: argument for argument in function.block.arguments}
         self._main, self._statics = function.block, Statics(function, context)
-        self.updates = find_updates(function.block)
+        self.updates = {op for op in find_updates(function.block) if not _is_folded(op.results[0].spec)}
         self._loads: dict[tuple[Tensor, TensorSpec], Tensor] = {}
         self._fills: dict[tuple[str, Shape, str], Tensor] = {}
         self._last_load: Op | None = None
@@ -167,10 +167,12 @@ def usual_form(spec: TensorSpec) -> TensorSpec:
 
     One token of each of several users lies in rows of one matrix, since tiles would pad each user's row to 32.
     """
-    match spec.shape:
-        case (users, 1, width) if width >= TILE:
-            spec = spec._replace(shape=(1, users, width))
-    return TensorSpec(spec.shape, dtypes.storage(spec.dtype), "tile", DRAM)
+    shape = (1, spec.shape[0], spec.shape[2]) if _is_folded(spec) else spec.shape
+    return TensorSpec(shape, dtypes.storage(spec.dtype), "tile", DRAM)
+
+
+def _is_folded(spec: TensorSpec) -> bool:
+    return len(spec.shape) == 3 and spec.shape[1] == 1 and spec.shape[2] >= TILE
 
 
 def one_core_a_user(context: PassContext, users: int, size: int) -> Memory:

@@ -22,3 +22,9 @@ def test_rows_of_one_token_stay_in_one_row_of_tiles(name):
     program = check(layer, bf16(32, 64), bf16(64, 128), draw("int32", 32, low=0, high=7), tolerance=0.05)
     shapes = [value.spec.shape for op in program._program.main.operations for value in op.results]
     assert not [shape for shape in shapes if shape[:2] == (32, 1) and len(shape) == 3]
+
+
+def test_an_argument_and_a_result_of_one_token_a_user_are_never_unfolded():
+    program = check(lambda x, weight: x + x @ weight, bf16(32, 1, 64), bf16(64, 64), tolerance=0.05)
+    made = [value.spec for op in program._program.main.operations for value in op.results]
+    assert not [spec for spec in made if spec.on_device and spec.shape == (32, 1, 64)]
