@@ -11,7 +11,7 @@ import numpy as np
 
 from ttc.hardware import dtypes
 from ttc.hardware.formats import BLOCK_FLOAT_GROUP
-from ttc.hardware.ops import DeviceOp, heads, matmul, normalization, sliding
+from ttc.hardware.ops import DeviceOp, experts, heads, matmul, normalization, sliding
 from ttc.hardware.ops.collectives import Collective
 from ttc.hardware.ops.elementwise import CALL_OF, Elementwise
 from ttc.hardware.ops.generic import GenericOp
@@ -25,7 +25,12 @@ from ttc.runtime.devices.sim import MeshSimulator, Simulator
 _ROUNDING = {"float32": (1e-4, 2e-2), "bfloat16": (2**-6, 0.125), "bfloat8_b": (0.25, 0.25), "bfloat4_b": (1, 1)}
 _TINY = 2.0**-110  # beside it, flushing a denormal is a rounding
 _ON_MATRIX_UNIT = (
-    matmul.Matmul | sliding.SlidingWindow | normalization.ByStatistics | heads.RotaryEmbedding | Collective
+    matmul.Matmul
+    | experts.SparseMatmul
+    | sliding.SlidingWindow
+    | normalization.ByStatistics
+    | heads.RotaryEmbedding
+    | Collective
 )
 
 

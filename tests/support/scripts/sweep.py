@@ -1,6 +1,6 @@
 """Holds each call of the real ttnn to our simulator, and to what its definition says of tile padding.
 
-    python sweep.py [PATTERN] [--after N]
+    python sweep.py [PATTERN] [--after N] [--random N] [--seed S]
 
 It needs ttsim or a card. Free memory and all tile padding that a call does not ask for hold NaN, or a large number.
 """
@@ -12,18 +12,22 @@ import sys
 
 import numpy as np
 
-from support.sweep_cases import operands, sweep_cases
+from support.op_forms import FORMS, random_ops
+from support.sweep_cases import Case, operands, sweep_cases
 from support.ttnn_ops import tiled
 from ttc.hardware import dtypes
 from ttc.hardware.errors import DeviceError
-from ttc.hardware.ops import settings
-from ttc.hardware.tensors import DRAM, L1, has_padding
+from ttc.hardware.ops import CALLS, settings
+from ttc.hardware.ops.elementwise import Elementwise
+from ttc.hardware.tensors import DRAM, L1, has_padding, matrix
 from ttc.runtime.devices import find_card, open_device
 from ttc.runtime.devices.cards import find_ttsim
 from ttc.runtime.devices.shadow import Shadow
 
 LITTER = math.nan, 12345  # for integers, both are the number
 NAN_IN_EVERY_FORMAT = np.uint32(0x7FC07FC0).view(np.float32)
+MOST_ELEMENTS = 1 << 16  # of a random case's tensor, with its padding, since ttsim is slow
+LANEWISE = "ttnn.add", "ttnn.exp", "ttnn.where", "ttnn.typecast"  # stand for all that move their tiles alike
 
 target = ttsim.target if (ttsim := find_ttsim()) else find_card()
 device = open_device(target, "ttnn")
@@ -86,12 +90,33 @@ def faults(case):
             yield f"it writes to the padding of input {index}"
 
 
+def is_runnable(call):
+    try:
+        call.scratch(target.chip)
+    except DeviceError:
+        return False
+    config = getattr(call, "compute_kernel_config", ...)
+    is_exact = config is ... or (config and config.fp32_dest_acc_en)  # sums of 16 bits have cases of their own
+    return is_exact and all(spec.shape and math.prod(matrix(spec)) <= MOST_ELEMENTS for spec in call.specs)
+
+
+def random_cases(count, seed):
+    """Larger shapes, in any mix of memories, as far as the rules accept them."""
+    for name in FORMS:
+        if name in LANEWISE or not issubclass(CALLS[name], Elementwise):
+            drawn = random_ops(name, 200 * count, target.chip, seed)
+            yield from map(Case, [*filter(is_runnable, drawn)][:count])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="")
     parser.add_argument("--after", type=int, default=-1, help="go on after this case, on which ttsim ended the process")
+    parser.add_argument("--random", type=int, help="run so many random forms of each call instead")
+    parser.add_argument("--seed", type=int, default=0)
     given, passed, failed = parser.parse_args(), 0, 0
-    for number, case in enumerate(sweep_cases(target.chip)):
+    cases = random_cases(given.random, given.seed) if given.random else sweep_cases(target.chip)
+    for number, case in enumerate(cases):
         if number > given.after and re.search(given.pattern, f"{number} {case.name}"):
             print(number, case.name, end=": ", flush=True)
             try:
