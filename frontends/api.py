@@ -1,6 +1,8 @@
 """`ttc.compile`."""
 
+import dataclasses
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +15,7 @@ from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
 from ttc.dialects.context import bytecode_of
 from ttc.frontends.exported import source_of
-from ttc.frontends.files import Model, decode_request, read_model
+from ttc.frontends.files import Model, decode_request, read_request
 from ttc.frontends.functions import CompiledFunctions, Shared, Trees, lower_function, plain_array
 from ttc.frontends.lowering import bytecode_of_lowered
 from ttc.frontends.request import Request
@@ -35,15 +37,21 @@ def compile(
 ) -> CompiledProgram:
     """Compile a JAX function for arguments like the examples, which may be `jax.ShapeDtypeStruct`s.
 
-    `model` may also be StableHLO (text, bytecode, a path, or what `jax.jit(f).lower` or `jax.export` gives), or the
-    path of a .pt2 or ONNX file; examples then only fix its dynamic shapes. Those two files also take `shapes` by input,
-    `dims` by name, and a `dtype`. The other options are those of docs/options.md.
+    `model` may also be StableHLO (text, bytecode, a path, or what `jax.jit(f).lower` or `jax.export` gives), what
+    `torch.export` gives, or the path of a .pt2 or ONNX file; examples then only fix its dynamic shapes. Those two files
+    also take `shapes` by input, `dims` by name, and a `dtype`. The other options are those of docs/options.md.
 
     For several entries, `model` maps each one's name to a tuple of a model and its examples. Functions take the trees
     `weights` and `state` first, where these are given, and with a state they return `results, new_state`.
     """
     shared, entries = Shared(weights, state), _entries(model, example_args)
     read = {name: read_arguments(given, examples, options, shared) for name, (given, *examples) in entries.items()}
+    shared = dataclasses.replace(
+        shared, buffers=frozenset(name for source, _, _ in read.values() for name in source.state)
+    )
+    for name, (given, *examples) in entries.items():
+        if read[name][0].constants & shared.buffers:  # it reads what another entry updates
+            read[name] = read_arguments(given, examples, options, shared)
     first_values = {name: _values(leaf) for name, leaf in shared.named_state.items()}
     programs = {}
     for name, (source, resolved, _) in read.items():
@@ -79,7 +87,7 @@ def read_arguments(
     if "dtype" in about_model:
         dtype = about_model["dtype"]  # a name, or a type of NumPy, JAX or PyTorch
         about_model["dtype"] = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
-    if callable(model):
+    if callable(model) and not _is_exported_program(model):
         Request(**about_model).shapes_in_turn()
         source, trees = lower_function(model, example_args, shared)
         return Model("", source), resolved, trees
@@ -89,15 +97,23 @@ def read_arguments(
         raise InputError("give examples or shapes, not both")
     if example_args:
         about_model["shapes"] = [tuple(np.shape(leaf)) for leaf in jax.tree.leaves(example_args)]
-    return _source(model, Request(**about_model)), resolved, None
+    return _source(model, Request(**about_model, state=shared.buffers)), resolved, None
+
+
+def _is_exported_program(model: Any) -> bool:
+    return "torch.export" in sys.modules and isinstance(model, sys.modules["torch.export"].ExportedProgram)
 
 
 def _source(model: Any, request: Request) -> Model:
     if isinstance(model, bytes | bytearray):
         return decode_request(bytes(model), "<bytes>", request)
     if isinstance(model, os.PathLike) or (isinstance(model, str) and "{" not in model and model):
-        return read_model(os.fspath(model), request.shapes, dims=request.dims, dtype=request.dtype)
+        return read_request(os.fspath(model), request)
     shapes = request.shapes_in_turn()
+    if _is_exported_program(model):
+        from ttc.frontends.torch.exported import to_stablehlo
+
+        return Model("<export>", **to_stablehlo(model, shapes, shared=request.state)._asdict())
     if isinstance(model, export.Exported):
         return Model("<export>", source_of(model, shapes), shapes)
     if isinstance(model, jax.stages.Lowered):

@@ -27,6 +27,7 @@ class Model:
     shapes: Sequence[Shape] | None = None  # of its inputs, where the compiler has yet to fix them
     weight_files: Sequence[Path] = ()  # those that an ONNX model names beside itself
     state: Mapping[str, np.ndarray] = field(default_factory=dict)  # the first values of the inputs that it updates
+    constants: frozenset[str] = frozenset()  # the names of a PyTorch model's other weights and buffers
 
 
 def read_model(
@@ -36,7 +37,10 @@ def read_model(
     dims: Mapping[str, int] | None = None,
     dtype: str | None = None,
 ) -> Model:
-    request = Request(shapes, dims or {}, dtype)
+    return read_request(path, Request(shapes, dims or {}, dtype))
+
+
+def read_request(path: str, request: Request) -> Model:
     try:
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
     except OSError as error:
@@ -56,7 +60,7 @@ def decode_request(data: bytes, name: str, request: Request, path: Path | None =
         if data.startswith(_ZIP_MAGIC) or suffix == ".pt2":
             with needs_extra("torch"):
                 from ttc.frontends.pt2.program import read_pt2
-            return Model(name, read_pt2(data, request))
+            return Model(name, **read_pt2(data, request)._asdict())
         if _is_onnx(data) or suffix == ".onnx":
             with needs_extra("onnx"):
                 from ttc.frontends.onnx.model import parse_model, read_onnx

@@ -21,10 +21,11 @@ from ttc.runtime.state import State
 
 @dataclass(frozen=True)
 class Shared:
-    """The trees that all functions of a binary take before their own arguments; None where there is none."""
+    """The trees that all functions of a binary take before their own arguments, or None."""
 
     weights: Any = None
     state: Any = None
+    buffers: frozenset[str] = frozenset()  # that the binary's PyTorch models update
 
     @property
     def named_weights(self) -> dict[str, Any]:

@@ -18,6 +18,7 @@ class Request:
     shapes: Sequence[Shape] | Mapping[str, Shape] | None = None  # of each input in turn, or by the inputs' names
     dims: Mapping[str, int] = field(default_factory=dict)
     dtype: str | None = None
+    state: frozenset[str] = frozenset()  # buffers that other entries of its binary update
 
     def __post_init__(self) -> None:
         if self.dtype not in (None, *DTYPES):

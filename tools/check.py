@@ -5,6 +5,8 @@ import argparse
 from ttc.compiler.accuracy import DEFAULT_PCC, check_program, compile_paired
 from ttc.compiler.failures import Compilation
 from ttc.hardware.errors import InputError
+from ttc.runtime.bundle import Wiring
+from ttc.runtime.conversion import as_input
 from ttc.runtime.devices import device_for
 from ttc.tools.flags import add_model_flags, read_given_model, read_options
 from ttc.tools.inputs import add_input_flags, read_inputs
@@ -31,10 +33,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     options, model = read_options(arguments), read_given_model(arguments)
     paired = compile_paired(Compilation(model.source, model.name, options, model.shapes))
-    program = paired.program
+    program = Wiring(paired.program, model.state).outline()
     if program.inputs and not arguments.inputs and not arguments.random:
         raise InputError("the model has inputs, and none are given", remedy="Give .npy or .npz files, or --random.")
-    inputs = read_inputs(arguments, program)
+    first = [as_input(x, spec, name) for (name, x), spec in zip(model.state.items(), paired.program.inputs)]
+    inputs = [*first, *read_inputs(arguments, program)]
     report = check_program(paired, inputs, device_for(program, arguments.device), arguments.pcc)
     print(report)
     return 0 if report.passed else 1

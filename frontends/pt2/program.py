@@ -1,10 +1,9 @@
 """From the bytes of a .pt2 file to StableHLO."""
 
 import json
-import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,11 +14,11 @@ from ttc.frontends.pt2.archive import Archive
 from ttc.frontends.pt2.replay import LARGEST_BFLOAT16, Json, Replay, names_in
 from ttc.frontends.pt2.sizes import fix_inputs
 from ttc.frontends.request import Request
-from ttc.frontends.torch.exported import to_stablehlo
+from ttc.frontends.torch.exported import Imported, to_stablehlo
 from ttc.hardware.errors import InputError
-from ttc.runtime.logs import logger
 
 _HELD = {"parameter": "parameter_name", "buffer": "buffer_name", "tensor_constant": "tensor_constant_name"}
+_UPDATED = {"buffer_mutation": "buffer_name", "parameter_mutation": "parameter_name"}  # in a decomposed program
 # What a file that is not as PyTorch writes it causes, in the zip, JSON and tensor readers.
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -37,15 +36,10 @@ _DAMAGE = (
 class _Saved(torch.nn.Module):
     """The saved graph as a module, none of whose names come from the file."""
 
-    def __init__(
-        self,
-        saved: Json,
-        state: Mapping[str, Any],
-        floats: torch.dtype | None,
-        on_update: Callable[[list[torch.Tensor]], None],
-    ) -> None:
+    def __init__(self, saved: Json, state: Mapping[str, Any], floats: torch.dtype | None) -> None:
         super().__init__()
-        self._saved, self._replay, self._on_update = saved, Replay(floats), on_update
+        self._saved, self._replay = saved, Replay(floats)
+        self._buffers_by_name: dict[str, str] = {}
         self._held: dict[str, str] = {}  # the buffer for each name of the graph
         self.weight_names: dict[str, str] = {}  # the file's name for each buffer
         for spec in saved["signature"]["input_specs"]:
@@ -53,6 +47,7 @@ class _Saved(torch.nn.Module):
             if kind in _HELD:
                 tensor = state[content[_HELD[kind]]]
                 self._held[content["arg"]["name"]] = buffer = f"held_{id(tensor)}"
+                self._buffers_by_name[content[_HELD[kind]]] = buffer
                 if not hasattr(self, buffer):
                     self.weight_names[buffer] = str(content[_HELD[kind]])
                     self.register_buffer(buffer, _converted(tensor.detach(), floats))
@@ -65,8 +60,15 @@ class _Saved(torch.nn.Module):
         values = [name and (getattr(self, self._held[name]) if name in self._held else next(given)) for name in names]
         with traceback.preserve_node_meta():
             results = self._replay.run(graph, values)
-        self._on_update([x for x in values if x is not None and x._version])
-        return [x for x, spec in zip(results, self._saved["signature"]["output_specs"]) if "user_output" in spec]
+        kinds = [next(iter(spec.items())) for spec in self._saved["signature"]["output_specs"]]
+        if any(kind in _UPDATED for kind, _ in kinds):  # a result may be a view of what is about to change
+            results = [x.clone() if torch.is_tensor(x) else x for x in results]
+        for x, (kind, content) in zip(results, kinds):
+            if kind in _UPDATED:
+                getattr(self, self._buffers_by_name[content[_UPDATED[kind]]]).copy_(x)
+            elif kind == "user_input_mutation":
+                values[names.index(content["user_input_name"])].copy_(x)
+        return [x for x, (kind, _) in zip(results, kinds) if kind == "user_output"]
 
 
 def _converted(tensor: torch.Tensor, floats: torch.dtype | None) -> torch.Tensor:
@@ -92,7 +94,7 @@ def _input_names(saved: Json) -> dict[str, str]:
     return {str(outer): name for outer, name in zip(spelt if is_flat and len(spelt) == len(own) else own, own) if name}
 
 
-def read_pt2(data: bytes, request: Request) -> bytes:
+def read_pt2(data: bytes, request: Request) -> Imported:
     floats = getattr(torch, request.dtype) if request.dtype else None
     try:
         archive = Archive(data)
@@ -104,8 +106,7 @@ def read_pt2(data: bytes, request: Request) -> bytes:
             torch.empty(shape, dtype=floats if floats and dtype.is_floating_point else dtype)
             for shape, dtype in zip(shapes.values(), types)
         ]
-        updates = list[torch.Tensor]()
-        module = _Saved(saved, archive.tensors(), floats, updates.extend)
+        module = _Saved(saved, archive.tensors(), floats)
         with torch.no_grad():
             program = torch.export.export(module, tuple(examples), strict=False)
     except _DAMAGE as error:
@@ -113,7 +114,4 @@ def read_pt2(data: bytes, request: Request) -> bytes:
         raise InputError(
             f"this is no .pt2 file, or a damaged one ({cause})", remedy="Export the model again."
         ) from error
-    if any("mutation" in kind for spec in saved["signature"]["output_specs"] for kind in spec) or updates:
-        logger.warning("ttc: the model updates a buffer or an input, but each call starts from the saved state")
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of PyTorch about itself
-        return to_stablehlo(program, names=list(inputs), weight_names=module.weight_names)
+    return to_stablehlo(program, names=list(inputs), weight_names=module.weight_names, shared=request.state)

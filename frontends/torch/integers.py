@@ -8,16 +8,18 @@ import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils import _pytree as pytree
 
+from ttc.frontends.checks import Failure
 from ttc.frontends.torch import arrays
-from ttc.frontends.torch.steps import Step, Trace, is_constant
+from ttc.frontends.torch.steps import Check, Condition, Origin, Step, Trace, is_constant
 
 INT32_MAX, _UNBOUNDED = 2**31 - 1, 2**63
 _USUAL_LIMIT = 2**19  # above any token id or position, so that new values need no new program
+_STATE_LIMIT = 2**30  # of a counter that a saved program keeps, so that adding to it needs no more than 32 bits
 
 # Their int64 results are positions in a tensor.
 _POSITIONS = {
@@ -116,12 +118,40 @@ def choose_widths(trace: Trace, magnitudes: Sequence[int]) -> Widths:
     return dataclasses.replace(best, others=_numbers_to_round(trace))
 
 
-def declare_widths(trace: Trace, masks: Sequence[torch.Tensor]) -> Widths:
-    """For a saved program, where only the type of an input limits it: int32, or int8 for a mask where that helps."""
+class Kept(NamedTuple):
+    """A state of a saved program."""
+
+    name: str
+    first: torch.Tensor
+    old: torch.Tensor  # an input of the trace
+    new: torch.Tensor | None  # None where it is only read
+
+
+def declare_widths(trace: Trace, masks: Sequence[torch.Tensor], state: Sequence[Kept] = ()) -> Widths:
+    """For a saved program, where only the type of an input limits it: int32, or int8 for a mask where that helps.
+
+    An int64 state is int32 too, unless one call can outgrow that. Checks that it stays small are added to the trace.
+    """
     small = {id(x): torch.int8 for x in masks if x.dtype in (torch.int32, torch.int64)}
-    usual = _widths_within(trace, [INT32_MAX] * len(trace.inputs))
-    tight = _widths_within(trace, [128 if id(x) in small else INT32_MAX for x in trace.inputs])
-    return dataclasses.replace(tight, others=small) if len(tight.wide) < len(usual.wide) else usual
+    counters = [each for each in state if each.old.dtype == torch.int64]
+    limits = {id(x.old): _STATE_LIMIT if magnitude(x.first) <= _STATE_LIMIT else _UNBOUNDED for x in counters}
+    while True:
+        usual = _widths_within(trace, [limits.get(id(x), INT32_MAX) for x in trace.inputs])
+        tight = _widths_within(trace, [128 if id(x) in small else limits.get(id(x), INT32_MAX) for x in trace.inputs])
+        widths = dataclasses.replace(tight, others=small) if len(tight.wide) < len(usual.wide) else usual
+        updated = [(x, x.new) for x in counters if x.new is not None]
+        wide = {id(x.old): _UNBOUNDED for x, new in updated if widths.dtype_of(new) == torch.int64}
+        if wide.items() <= limits.items():
+            break
+        limits |= wide
+    others = dict(widths.others)
+    for each, new in updated:
+        if limits[id(each.old)] == _UNBOUNDED:
+            others[id(new)] = torch.int64
+        else:
+            failure = Failure("value", f"the state '{each.name}' has grown past {_STATE_LIMIT}")
+            trace.checks.append(Check(Condition(new, (-_STATE_LIMIT, _STATE_LIMIT), failure), (), Origin("state")))
+    return dataclasses.replace(widths, others=others)
 
 
 def _numbers_to_round(trace: Trace) -> dict[int, torch.dtype]:

@@ -207,6 +207,25 @@ def test_state_does_not_follow_the_array_that_it_came_from():
     close(program(x), f32(8, seed=1), 0)
 
 
+def test_a_state_that_a_failed_call_took_over_must_be_reset():
+    def checked(x):
+        assert x[0] < 3
+        return x
+
+    def count(state):
+        return (), jax.pure_callback(checked, jax.ShapeDtypeStruct((8,), "float32"), state + 1) * 2
+
+    program = ttc.compile(count, state=np.zeros(8, "float32"))
+    program()
+    with pytest.raises((AssertionError, ttc.TtcError)):
+        program()
+    with pytest.raises(ttc.TtcError, match="lost in a call that failed"):
+        program()
+    program.state.reset()
+    program()
+    assert program.state["state"][0] == 2
+
+
 def test_the_commands_take_each_entry(path, capsys):
     def printed(*words, status=0):
         assert main([words[0], str(path), *words[1:]]) == status

@@ -67,11 +67,11 @@ def compiled(**options):
     return ttc.compile("m.pt2", shapes={"IDs": IDS.shape}, **options)
 
 
-def test_the_binary_holds_weights_and_buffers_and_takes_inputs_by_name(saved, caplog):
+def test_the_binary_holds_weights_and_buffers_and_takes_inputs_by_name(saved):
     assert main(["compile", "m.pt2", "-o", "m.ttnn", "--shape", "IDs=3x4"]) == 0
-    assert "each call starts from the saved state" in caplog.text
     program = ttc.load("m.ttnn")
     assert_same(program(extra=EXTRA, IDs=IDS), saved[1], 1e-2)
+    assert dict(program.state) == {"calls": 1}
     assert any(op.name == "ttnn.generic_op" and "test_files.py" in op.location for op in program._program.main.walk())
 
 

@@ -20,7 +20,7 @@ class Model(torch.nn.Module):
 
 
 def compiled(*args, **kwargs):
-    return CompiledProgram(compile_source(to_stablehlo(*args, **kwargs), Options()))
+    return CompiledProgram(compile_source(to_stablehlo(*args, **kwargs).source, Options()))
 
 
 @torch.no_grad()
