@@ -46,6 +46,7 @@ from ttc.passes.prepare import prepare_weights
 from ttc.passes.simplify import canonicalize, narrow_integers, run_in_lockstep
 from ttc.passes.weights import choose_weight_formats
 from ttc.passes.weights.banks import fit_to_banks
+from ttc.runtime.counting import note
 from ttc.runtime.logs import logger
 
 
@@ -129,6 +130,7 @@ def compile_source(
 ) -> Program:
     """`source` is StableHLO or TTIR, as text or bytecode. `name` is its file, and `shapes` fix dynamic inputs."""
     program = _compile(Compilation(source, name, options, shapes), watch)
+    note("compiled")
     for warning in slow_op_warnings(program):
         logger.warning("%s", warning)
     return program
