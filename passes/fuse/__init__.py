@@ -11,6 +11,7 @@ from ttc.passes.fuse import (
     activations,
     attention,
     barriers,
+    blind_rows,
     convolution,
     decoding,
     enlarging,
@@ -25,6 +26,7 @@ from ttc.passes.fuse import (
     softmax,
     stacks,
     transposes,
+    used_rows,
 )
 from ttc.passes.fuse.caches import find_writes, fuse_caches
 from ttc.passes.fuse.calls import fuse_calls
@@ -53,6 +55,8 @@ def fuse_layers(function: Function, context: PassContext) -> None:
     residuals.keep_relu_results(block)
     rewrite(block, (*NORMAL_FORM, *barriers.PATTERNS, precision.fuse_casts, *layers, *gradients))
     _turn_products(function, context, changed=context.layer_fusion and residuals.recompute_attention(block))
+    if used_rows.drop_unused_rows(block):
+        rewrite(block, NORMAL_FORM)
 
 
 def _turn_products(function: Function, context: PassContext, *, changed: bool) -> None:
@@ -75,7 +79,8 @@ def fold_layers(function: Function, context: PassContext) -> None:
     on_weights = [functools.partial(p, statics) for p in (convolution.fold_channel_arithmetic, linear.fuse_transposes)]
     others = convolution.fuse_convolution_relu, convolution.fuse_average_pool, precision.fuse_mean, precision.fuse_casts
     stems = functools.partial(convolution.fold_stem, context, statics), convolution.fuse_global_mean
-    rewrite(function.block, (*on_weights, *others, *stems, fuse_any_concatenation))
+    joining = fuse_any_concatenation, functools.partial(blind_rows.zero_rows_after_joining, context)
+    rewrite(function.block, (*on_weights, *others, *stems, *joining))
     context.notes.extend(Note("fused", _describe(op)) for op in function.block.walk() if isinstance(op, _FUSED))
 
 
