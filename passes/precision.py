@@ -17,6 +17,7 @@ class Precision:
     assumes_positions_in_cache: bool = False  # in decoding with a sliding window
     follows_requests: bool = True  # of a product, for more precision
     keeps_float32: bool = True  # in softmax and norms, where ttnn's own keep 10 bits
+    roughens_encoders: bool = False  # their attention takes sums of 16 bits and the chip's rough exponential
     is_rough: bool = False  # layers of many rows take one pass, sums of 16 bits, and the chip's rough gelu and exp
 
 
@@ -25,9 +26,11 @@ _BALANCED = Precision(
     gated_weights="bfloat8_b",
     convolution_weights="bfloat8_b",
     caches="bfloat8_b",
+    activations="bfloat8_b",
     assumes_finite=True,
     assumes_positions_in_cache=True,
     follows_requests=False,
+    roughens_encoders=True,
 )
 PRECISIONS = {
     "accurate": Precision(),
@@ -35,7 +38,6 @@ PRECISIONS = {
     "fast": replace(
         _BALANCED,
         gated_weights="bfloat4_b",
-        activations="bfloat8_b",
         math_fidelity="HiFi2",
         keeps_float32=False,
         is_rough=True,

@@ -1,7 +1,7 @@
 """Spends what the option `precision` allows on calls of many rows: their formats, their sums and their functions.
 
-A product of one row of tiles waits for its weight, and would gain nothing. One whose weight is not compressed may
-stand for a gather or for a product of integers, and stays exact.
+A product of one row of tiles waits for its weight, and would gain nothing. One that takes all four passes may stand
+for a gather or for a product of integers, and stays exact.
 """
 
 from __future__ import annotations
@@ -32,11 +32,14 @@ def narrow_calls(function: Function, context: PassContext) -> None:
             group = _sharing_a_format(op.results[0])
             narrowed.update(group)
             _narrow(group, precision.activations)
-    for op in list(function.block.walk()) if precision.activations and context.mesh.size > 1 else ():
+    for op in list(function.block.walk()) if precision.activations and precision.is_rough else ():
         if isinstance(op, ttnn.AllReduce | ttnn.ReduceScatter):
             narrow_sum(op, precision.activations)
-    for op in function.block.walk() if precision.is_rough else ():
-        _roughen(op, context)
+    for op in function.block.walk() if precision.is_rough or precision.roughens_encoders else ():
+        if isinstance(op, ttnn.Attention) and (precision.is_rough or _is_an_encoders(op)):
+            _roughen_attention(op)
+        elif precision.is_rough and _is_layer(op):
+            _roughen_layer(op, context)
 
 
 def _is_compressed(op: Any) -> bool:
@@ -62,11 +65,19 @@ def _is_layer(op: Any) -> bool:
     has_weight = isinstance(op, ttnn.Conv2d) or (op.input_tensor_b.rank == 2 and not op.transpose_a)
     is_loaded = isinstance(op.operands[1], ttcore.Load | ttcore.LoadCached)
     is_exact = getattr(op, _settings(op)).math_fidelity == "HiFi4"
-    return _is_compressed(op) or (has_weight and is_loaded and _is_thin(op) and not is_exact)
+    return not is_exact and (_is_compressed(op) or (has_weight and is_loaded and _is_thin(op)))
+
+
+def _scales_whole_rows(op: ttnn.Multiply) -> bool:
+    """Then values that share an exponent keep their proportions."""
+    first, *factors = op.operands
+    return first.shape == op.shape and all(x.shape[-1:] == (1,) and x.dtype == "bfloat16" for x in factors)
 
 
 def _passed_on(op: Any) -> list[Tensor]:
     """The operands whose format the call's results have, if it takes block floats."""
+    if isinstance(op, ttnn.Multiply) and _scales_whole_rows(op):
+        return op.operands[:1]
     if isinstance(op, ttnn.Add | ttnn.Multiply):  # not with a broadcast term, which may be a mask of huge numbers
         return op.operands if [x.shape for x in op.operands] == [op.shape] * 2 else []
     if isinstance(op, ttnn.Reshape):
@@ -124,12 +135,19 @@ def _narrow(group: list[Tensor], device_format: str) -> None:
             op.swap_operand(x, widened)
 
 
-def _roughen(op: Any, context: PassContext) -> None:
-    if isinstance(op, ttnn.Attention) and op.input_tensor_q.shape[2] > TILE:
-        op.update(
-            compute_kernel_config=replace(op.compute_kernel_config, math_approx_mode=True, fp32_dest_acc_en=False)
-        )
-    elif _is_layer(op) and op.dtype != "float32":
+def _is_an_encoders(op: ttnn.Attention) -> bool:
+    """A decoder's keys are many, or give scores in the hundreds, for which 16 bits are too few."""
+    return isinstance(op.input_tensor_k.producer, ttnn.SplitHeads) and not op.is_causal
+
+
+def _roughen_attention(op: Any) -> None:
+    if op.input_tensor_q.shape[2] > TILE:
+        config = replace(op.compute_kernel_config, math_approx_mode=True, fp32_dest_acc_en=False)
+        op.update(compute_kernel_config=config)
+
+
+def _roughen_layer(op: Any, context: PassContext) -> None:
+    if op.dtype != "float32":
         config = replace(getattr(op, _settings(op)), fp32_dest_acc_en=False)
         if context.math_fidelity == "auto" and not _is_thin(op):
             config = replace(config, math_fidelity="LoFi")

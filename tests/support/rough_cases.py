@@ -1,4 +1,4 @@
-"""For the sweep: the forms that `precision=fast` gives to layers."""
+"""For the sweep: the forms that `precision=balanced` and `fast` give to layers."""
 
 import functools
 
@@ -6,6 +6,7 @@ from support.ttnn_ops import op, rows, tiled
 from ttc.hardware.tensors import STAGED
 
 ONE_PASS = {"math_fidelity": "LoFi", "math_approx_mode": False, "fp32_dest_acc_en": False, "packer_l1_acc": True}
+TWO_PASSES = ONE_PASS | {"math_fidelity": "HiFi2", "fp32_dest_acc_en": True}
 narrow = functools.partial(tiled, dtype="bfloat8_b")
 
 
@@ -13,6 +14,9 @@ def _products():
     layer = {"input_tensor_b": narrow(64, 48), "bias": tiled(1, 48), "compute_kernel_config": ONE_PASS}
     yield op("linear", narrow(37, 48), input_tensor_a=tiled(37, 64), **layer, activation="gelu_rough")
     yield op("linear", tiled(37, 48), input_tensor_a=narrow(37, 64), **layer)
+    wide, layer = functools.partial(tiled, dtype="float32"), layer | {"compute_kernel_config": TWO_PASSES}
+    yield op("linear", narrow(37, 48), input_tensor_a=wide(37, 64), **layer | {"bias": wide(1, 48)}, activation="gelu")
+    yield op("linear", wide(37, 48), input_tensor_a=narrow(37, 64), **layer | {"bias": wide(1, 48)})
 
 
 def _attention():
@@ -40,6 +44,8 @@ def _images():
     yield op("max_pool2d", x, input_tensor=x, input_h=5, input_w=7, channels=48, **window)
     yield op("add", x, input_tensor_a=x, input_tensor_b=x, activations=("relu",))
     yield op("multiply", x, input_tensor_a=x, input_tensor_b=x, input_tensor_a_activations=("silu",))
+    yield op("multiply", x, input_tensor_a=x, input_tensor_b=tiled(1, 1, 35, 1))
+    yield op("multiply", x, input_tensor_a=x, input_tensor_b=0.3)
     yield op("clamp", x, input_tensor=x, min=0.0, max=1.5)
     yield op("typecast", tiled(*x.shape), input_tensor=x)
 
