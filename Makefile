@@ -4,8 +4,10 @@ PYTHON ?= $(shell scripts/find-python 3.12 3.11 3.13 3.14)
 PYTEST_ARGS ?= -n 2
 DEMO_ARGS ?=
 ZOO_ARGS ?= small
-EXTRAS ?= examples,train,wandb,onnx,explore,test,lint
-# Only `make torch` and `make zoo` install PyTorch, since its usual build takes gigabytes.
+CHAT_MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+CHAT_ARGS ?= "What is a compiler?" --temperature 0 --max-tokens 40
+EXTRAS ?= examples,train,wandb,onnx,explore,test,test-serve,lint
+# Only `make torch`, `make zoo` and `make chat` install PyTorch, since its usual build takes gigabytes.
 TORCH ?= torch
 # The folder of the versions that were tested together. Where it has no file for the Python, pip takes the newest.
 LOCKS ?= locks
@@ -15,6 +17,8 @@ BIN := $(abspath $(VENV))/bin
 INSTALLED := $(VENV)/.installed
 DEMO_INSTALLED := $(VENV)/.demo-installed
 TORCH_INSTALLED := $(VENV)/.torch-installed
+CHAT_INSTALLED := $(VENV)/.chat-installed
+CHAT_BINARY := $(notdir $(CHAT_MODEL:/=)).ttnn
 SOURCES := pyproject.toml setup.py $(wildcard frontends/pjrt/shim/* $(LOCKS)/*.txt)
 pip_install = -m pip install --quiet --no-compile $(addprefix --constraint ,$(wildcard $(LOCKS)/$(1).txt))
 INSTALL = "$(BIN)/python" $(call pip_install,$(LOCK))
@@ -36,7 +40,7 @@ CORE_VENV ?= .venv-core
 CORE_TESTS ?= $(wildcard tests/frontends/test_jax_*.py tests/frontends/test_pjrt_*.py) tests/frontends/test_api.py \
 	tests/compiler/test_fusions.py tests/compiler/test_stablehlo.py
 
-.PHONY: test test-core test-torch-xla demo install core ttnn torch zoo lint install-check upgrade docs schema benchmark
+.PHONY: test test-core test-torch-xla demo chat install core ttnn torch zoo lint install-check upgrade docs schema benchmark
 
 test: $(INSTALLED)
 	@[ -n "$$TTC_TTNN_PYTHON" ] || $(MAKE) --no-print-directory ttnn || \
@@ -60,6 +64,12 @@ $(TORCH_XLA_VENV)/.installed: scripts/torch-xla-env $(SOURCES)
 
 demo: $(DEMO_INSTALLED)
 	"$(BIN)/python" examples/gpt2.py $(DEMO_ARGS)
+
+chat: $(CHAT_BINARY)
+	"$(BIN)/ttc" generate $(CHAT_BINARY) $(CHAT_ARGS) --chat
+
+$(CHAT_BINARY): $(CHAT_INSTALLED)
+	"$(BIN)/ttc" compile $(CHAT_MODEL) -o $@ --users 1 --context 256
 
 install: $(INSTALLED)
 
@@ -106,7 +116,11 @@ $(INSTALLED): $(SOURCES) | $(VENV)/pyvenv.cfg
 	touch $@ $(DEMO_INSTALLED)
 
 $(TORCH_INSTALLED): $(SOURCES) | $(INSTALLED)
-	$(INSTALL_TTC) ".[$(EXTRAS),torch,zoo]" "$(TORCH)"
+	$(INSTALL_TTC) ".[$(EXTRAS),torch,zoo,llm]" "$(TORCH)"
+	touch $@ $(CHAT_INSTALLED)
+
+$(CHAT_INSTALLED): $(SOURCES) | $(VENV)/pyvenv.cfg
+	$(INSTALL_TTC) ".[llm]" "$(TORCH)"
 	touch $@
 
 $(TTNN_LINK): $(wildcard $(LOCKS)/3.12.txt) | $(INSTALLED)

@@ -30,9 +30,9 @@ def dimension(text: str) -> tuple[str, int]:
     return name.strip(), int(size)
 
 
-def add_model_flags(parser: argparse.ArgumentParser) -> None:
+def add_model_flags(parser: argparse.ArgumentParser, model_help: str = "a file, or - for standard input") -> None:
     """The model's file, what fixes its sizes and its type, and the compiler's options."""
-    parser.add_argument("model", help="a file, or - for standard input")
+    parser.add_argument("model", help=model_help)
     parser.add_argument(
         "--shape",
         action="append",
@@ -67,6 +67,10 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--option", action="append", default=[], type=_assignment, metavar="NAME=VALUE")
 
 
-def read_options(arguments: argparse.Namespace) -> Options:
+def given_options(arguments: argparse.Namespace) -> dict[str, str]:
     flags = {"target": arguments.target, "optimization_level": arguments.level}
-    return Options.resolve(dict(arguments.option) | {name: value for name, value in flags.items() if value})
+    return dict(arguments.option) | {name: value for name, value in flags.items() if value}
+
+
+def read_options(arguments: argparse.Namespace) -> Options:
+    return Options.resolve(given_options(arguments))

@@ -26,6 +26,10 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def add_device_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=("sim", "mock", "ttnn"), help="default: a card if there is one, else sim")
+
+
 def add_input_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "inputs",

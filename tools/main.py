@@ -12,8 +12,10 @@ from ttc.hardware.errors import TtcError
 
 # Only the chosen one is imported, so that `ttc run` starts quickly and needs no JAX.
 SUBCOMMANDS = {
-    "compile": "compile StableHLO, TTIR, .pt2 or ONNX to a .ttnn binary",
+    "compile": "compile StableHLO, TTIR, .pt2, ONNX or a language model to a .ttnn binary",
     "run": "run a binary on the simulator, the mock device or a card",
+    "generate": "generate text with a language model's binary",
+    "serve": "serve a language model's binary with OpenAI's API",
     "inspect": "show a binary's ops, memory and estimated time",
     "check": "compare a model with a precise reference, and find where accuracy is lost",
     "profile": "write a binary's costliest ops as a table, a trace and a page",

@@ -10,7 +10,7 @@ from ttc.hardware.errors import InputError
 from ttc.runtime.api import load
 from ttc.runtime.buffer import Buffer
 from ttc.runtime.entry import Entry
-from ttc.tools.inputs import add_entry_flag, add_input_flags, input_files, positive, read_inputs
+from ttc.tools.inputs import add_device_flag, add_entry_flag, add_input_flags, input_files, positive, read_inputs
 from ttc.tools.outputs import is_standard_output, open_output, refuse_overwriting
 from ttc.tools.timing import rate_text
 
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", dest="output", metavar="OUT.npz", help="save the results, as output_0 and so on; - is standard output"
     )
-    parser.add_argument("--device", choices=("sim", "mock", "ttnn"), help="default: a card if there is one, else sim")
+    add_device_flag(parser)
     parser.add_argument("--repeat", type=positive, metavar="N", help="then time N calls, and print calls a second")
 
 

@@ -40,6 +40,7 @@ class Signature:
     input_names: Sequence[str] = ()  # of the others
     held_names: Mapping[int, str] = field(default_factory=dict)
     ternary: Collection[int] = ()  # arguments that the caller has seen to hold only -1, 0 and 1
+    shardings: tuple[Sequence[Any], Sequence[Any]] | None = None  # on a mesh: of each argument, and of each result
 
 
 def write_stablehlo(trace: Trace, widths: Widths, signature: Signature, *, composites: bool = True) -> bytes:
@@ -64,11 +65,12 @@ def write_stablehlo(trace: Trace, widths: Widths, signature: Signature, *, compo
 
     jax.default_backend()  # finds the plugin, and with it the lowerings for its platform
     with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-        function = jax.jit(main, keep_unused=True)
+        placed, gathered = signature.shardings or ([None] * len(arguments), None)
+        function = jax.jit(main, keep_unused=True, out_shardings=gathered)
         exporter = export.export(
             function, platforms=[PLATFORM], disabled_checks=[export.DisabledSafetyCheck.custom_call(CONDITION)]
         )
-        serialized = exporter(*(_spec(x, widths) for x in arguments))
+        serialized = exporter(*(_spec(x, widths).update(sharding=place) for x, place in zip(arguments, placed)))
     with mlir_context():
         module = parse(serialized.mlir_module_serialized, signature.name)
         _label(module, trace, signature)
@@ -158,14 +160,14 @@ def _label(module: ir.Module, trace: Trace, signature: Signature) -> None:
         for op in block:
             scope = _SCOPE.search(getattr(ir.Location.from_attr(op.location.attr), "name_str", ""))
             move(op, places[int(scope[1])] if scope else unknown)
-        function.attributes["arg_attrs"] = ir.ArrayAttr.get(
-            [_argument(signature, n) for n in range(len(block.arguments))]
-        )
+        given = function.attributes["arg_attrs"] if signature.shardings else [()] * len(block.arguments)
+        function.attributes["arg_attrs"] = ir.ArrayAttr.get([_argument(signature, *each) for each in enumerate(given)])
 
 
-def _argument(signature: Signature, position: int) -> ir.DictAttr:
+def _argument(signature: Signature, position: int, given: Any) -> ir.DictAttr:
     names = signature.input_names
     marks = {"jax.buffer_donor": signature.donated, "ttcore.parameter": signature.parameters}
     attributes: dict[str, Any] = {mark: ir.BoolAttr.get(True) for mark, marked in marks.items() if position in marked}
+    attributes |= {each.name: each.attr for each in given}
     name = (position < len(names) and names[position]) or f"input{position}"
     return ir.DictAttr.get({"ttir.name": ir.StringAttr.get(name), **attributes})

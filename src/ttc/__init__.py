@@ -24,8 +24,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "kernels":
         return importlib.import_module("ttc.frontends.kernels")
-    if name == "nn":
-        return importlib.import_module("ttc.nn")
+    if name in ("llm", "nn"):
+        return importlib.import_module(f"ttc.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'ttc' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)

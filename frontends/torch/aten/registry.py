@@ -31,7 +31,7 @@ def lowers(
 
     def register(build: Build) -> Build:
         for name in names:
-            _RULES[name if name.startswith("prims.") else f"aten.{name}"] = Rule(build, reads_constants, when)
+            _RULES[name if name.startswith(("prims.", "ttc.")) else f"aten.{name}"] = Rule(build, reads_constants, when)
         return build
 
     return register

@@ -1,0 +1,1 @@
+"""Language models as one binary: compile one of transformers, and generate text without any framework."""

@@ -1,0 +1,1 @@
+"""OpenAI's API for a compiled language model."""
