@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import weakref
 from collections import Counter
@@ -67,6 +68,7 @@ class Executable:
         self.program, self.device = program, device
         self._main: Region | None = None
         self._bound: dict[int, Body] = {}  # by the op's id
+        self._resident: dict[int, Handle] = {}  # by value: weights that no call needs to load again
 
     def __call__(self, inputs: Sequence[Buffer], donate: Collection[int] = ()) -> list[Buffer]:
         """The caller must not use the inputs at the positions in `donate` again."""
@@ -87,8 +89,9 @@ class Executable:
         with self.device.lock, np.errstate(all="ignore"):
             self.device.begin(self.program)
             if self._main is None:
-                self._main = self._bind(self._main_region())
+                self._main = self._with_resident_weights(self._bind(self._main_region()), call)
                 self._log_host_ops()
+            call.values.update(self._resident)
             try:
                 results = call.run(self._main, list(inputs))
             finally:
@@ -104,6 +107,15 @@ class Executable:
         if obstacle := tracing.obstacle(main):
             logger.warning("ttc: %s runs untraced: %s", self.program.name, obstacle)
         return tracing.with_trace(main) if self.device.can_trace and not obstacle else main
+
+    def _with_resident_weights(self, main: Region, call: _Call) -> Region:
+        """Loads once the weights that cannot become a result. A model has hundreds, and its step takes milliseconds."""
+        loads = [op for op in main.operations if isinstance(op, LoadWeight) and op.result.on_device]
+        handed_on = {value for op in self.program.main.walk() for value in _handed_on(op)} if loads else set()
+        loads = [op for op in loads if op.results[0] not in handed_on]
+        self._resident = {op.results[0].id: call.step(op, [])[0] for op in loads}
+        rest = (op for op in main.operations if not (isinstance(op, LoadWeight) and op.results[0].id in self._resident))
+        return dataclasses.replace(main, operations=tuple(rest)) if loads else main
 
     def _log_host_ops(self) -> None:
         if reasons := sorted({note.text for note in self.program.notes if note.kind == "host"}):
@@ -235,6 +247,13 @@ _OWN_OPS: dict[type[Operation], Callable[[Executable, Any], Body]] = {
     ToDevice: Executable._to_device,
     FromDevice: Executable._from_device,
 }
+
+
+def _handed_on(op: Operation) -> list[Value]:
+    """The values whose storage may come out of this op."""
+    if isinstance(op, DeviceOp):
+        return [op.inputs[given] for given in op.reused_inputs.values()]
+    return [*op.inputs, *(value for region in op.regions for value in region.results)]
 
 
 def run_on_zeros(program: Program, device: Device) -> None:

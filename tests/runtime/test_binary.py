@@ -89,3 +89,11 @@ def test_a_file_of_each_released_version_still_runs(version):
     assert program.report()["format_version"] == version
     got = program(*arguments)
     np.testing.assert_allclose(np.concatenate(got, 1), np.concatenate(stored_function(*arguments), 1), atol=2e-2)
+
+
+def test_a_stored_file_with_entries_state_and_packed_weights_still_runs():
+    """`add(x)` adds x @ w to the state, which starts as ones, and `read()` gives it. w is bfloat8_b."""
+    program, x = ttc.load(Path(__file__).parent / "stored" / "version_3_entries.ttnn"), f32(2, 128)
+    program(x), program(x)
+    np.testing.assert_allclose(program().astype("f"), 1 + 2 * x @ (np.tri(128) / 8), atol=0.05)
+    assert (program.files["notes"], program.report()["weight_bytes"]) == (b"kept", 16 * 1088 + 2 * 128 * 2)

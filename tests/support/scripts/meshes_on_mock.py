@@ -4,6 +4,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+import ttc
+
 devices = np.array(jax.devices("tt"))
 image = np.ones((8, 6, 6, 16), jax.numpy.bfloat16)
 weight = jax.device_put(np.ones((3, 3, 16, 32), jax.numpy.bfloat16), devices[3])
@@ -31,3 +33,15 @@ for _ in range(2):
     z = negate(z) + alone(image, weight)
     y = pair(y)
 assert [np.asarray(each).shape for each in (x, y, z)] == [(8, 64), (8, 64), (8, 6, 6, 32)]
+
+
+def summed(weight, total, x):
+    total += x @ jax.lax.with_sharding_constraint(weight, NamedSharding(y.sharding.mesh, PartitionSpec("b")))
+    return total, total
+
+
+square = np.ones((64, 64), np.float32)
+split = ttc.compile(summed, square, weights=square, state=square, target="t3k")
+whole = ttc.compile(lambda weights, x: convolve(x, weights[0]) @ weights[1], image, weights=(weight, square[:32]))
+assert split.report()["chips"] == 2
+assert [split(square).shape, whole(image).shape, split(square).shape] == [(64, 64), (8, 6, 6, 64), (64, 64)]
