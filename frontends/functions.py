@@ -33,7 +33,7 @@ class Shared:
 
     @property
     def named_state(self) -> dict[str, Any]:
-        return _by_name(self.state, "" if jax.tree.structure(self.state).num_nodes > 1 else "state")
+        return _by_name(self.state, "state" if jax.tree_util.all_leaves([self.state]) else "")
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,8 @@ def lower_function(function: Callable[..., Any], examples: Sequence[Any], shared
     lowered = _lowered(main, [*leading, *examples])
     names = [*shared.named_weights, *shared.named_state, *_input_names(function, len(leading), examples)]
     marks = dict.fromkeys(shared.named_weights, "ttcore.parameter") | dict.fromkeys(updated, "ttcore.donated")
-    return _marked(lowered, names, marks), Trees(inputs, lowered.out_tree.children()[0], lowered)
+    outputs = jax.tree.structure(lowered.out_info[0])
+    return _marked(lowered, names, marks), Trees(inputs, outputs, lowered)
 
 
 def _lowered(function: Callable[..., Any], examples: Sequence[Any]) -> jax.stages.Lowered:
@@ -115,8 +116,8 @@ def _lowered(function: Callable[..., Any], examples: Sequence[Any]) -> jax.stage
 
 def _changes(returned: Any, old: Sequence[Any], shared: Shared) -> tuple[Any, dict[str, Any]]:
     """A function's results, and the states to which it gives a new value, each split over the chips as it was."""
-    expected = jax.tree.structure(shared.state)
-    if not isinstance(returned, tuple) or len(returned) != 2 or jax.tree.structure(returned[1]) != expected:
+    expected: Any = jax.tree.structure(shared.state)
+    if not isinstance(returned, tuple) or len(returned) != 2 or expected != jax.tree.structure(returned[1]):
         raise InputError(
             f"the function must return its results and the new state, but gives {jax.tree.structure(returned)}",
             remedy=f"Return a pair, whose second part is like {expected}.",

@@ -78,7 +78,7 @@ def _bands(spec: TensorSpec) -> Iterator[tuple[tuple[slice, slice], slice]]:
 def _encoded(faces: np.ndarray, device_format: str) -> np.ndarray:
     groups, bits = faces.reshape(-1, BLOCK_FLOAT_GROUP), BLOCK_FLOAT_MAGNITUDE_BITS[device_format]
     exponents, magnitudes = formats.block_codes(groups, bits, ties_to_even=True)
-    codes = magnitudes.astype(np.uint8)
+    codes: np.ndarray = magnitudes.astype(np.uint8)
     codes |= (np.signbit(groups) & (codes > 0)).view(np.uint8) << bits
     if device_format == "bfloat4_b":
         codes = codes[:, ::2] | codes[:, 1::2] << 4

@@ -106,10 +106,10 @@ def _warn_of_transfers(entries: Mapping[str, Program], state: Mapping[str, Any])
     forms: dict[str, set[Hashable]] = defaultdict(set)
     for program in entries.values():
         wiring, main = Wiring(program, state), program.main
-        cuts_in, cuts_out = (cuts or defaultdict(tuple) for cuts in (program.input_shardings, program.output_shardings))
-        read = {main.arguments[at]: (name, cuts_in[at]) for at, name in wiring.read.items()}
+        cuts_in, cuts_out = dict(enumerate(program.input_shardings)), dict(enumerate(program.output_shardings))
+        read = {main.arguments[at]: (name, cuts_in.get(at)) for at, name in wiring.read.items()}
         written = {
-            main.results[at]: (name, cuts_out[at]) for name, at in wiring.updates(range(len(main.results))).items()
+            main.results[at]: (name, cuts_out.get(at)) for name, at in wiring.updates(range(len(main.results))).items()
         }
         for op in main.operations:
             if isinstance(op, Load | LoadCached):

@@ -50,7 +50,7 @@ class Tracer:
             with reported(f"ttnn cannot replay the trace of {self._name}"):
                 results = self._recording.replay(handles)
         else:
-            results = self._body(*handles)
+            results = list(self._body(*handles))
         for result, place in zip(results, self._trace.places):
             if place in self._carried:
                 self._pinning.expect(place, result.storage_id())
