@@ -94,11 +94,14 @@ class Rooflines:
 
     def _compulsory_bytes(self, ops: Sequence[DeviceOp]) -> float:
         """What enters the calls, and what leaves them."""
-        made, entering = {value: spec for op in ops for value, spec in op.results}, dict[int, float]()
+        made, entering = dict[int, TensorSpec](), dict[int, float]()
         for op in ops:
             for index, (value, spec) in enumerate(op.inputs):
                 if value not in made:
                     entering[value] = max(entering.get(value, 0), min(op.needed_bytes(index), _value_bytes(spec)))
+            made.update(op.results)
         inside = Counter(value for op in ops for value in op.ids)
-        leaving = (spec for value, spec in made.items() if not 0 < inside[value] == self._reads[value])
+        leaving = (
+            spec for value, spec in made.items() if value in entering or not 0 < inside[value] == self._reads[value]
+        )
         return sum(entering.values()) + sum(map(_value_bytes, leaving))
