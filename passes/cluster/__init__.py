@@ -20,6 +20,7 @@ from ttc.passes.cluster.constants import Ramps
 from ttc.passes.cluster.formula import Formula
 from ttc.passes.cluster.generate import generate
 from ttc.passes.cluster.groups import find_groups, find_row_groups, segments
+from ttc.passes.cluster.recomputing import recompute_casts
 from ttc.passes.cluster.rows import generate_rows
 from ttc.passes.cluster.watched import watched_for_nan
 from ttc.passes.context import PassContext
@@ -36,6 +37,7 @@ def cluster_elementwise(function: Function, context: PassContext) -> None:
     fuser = _Fuser(context, watched)
     for block in list(blocks_of(function.block)):
         if context.level:
+            recompute_casts(block)
             _fuse_all(block, find_row_groups, fuser.fuse_rows)
             _fuse_all(block, find_groups, fuser.fuse)
         else:
