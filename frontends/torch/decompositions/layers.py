@@ -24,6 +24,16 @@ def dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
     return x * kept * (1 / (1 - p) if p < 1 else 0), kept
 
 
+@decomposes(aten.adaptive_avg_pool1d.default, aten.adaptive_avg_pool2d.default, aten.adaptive_avg_pool3d.default)
+def adaptive_average(x: Tensor, sizes: Sequence[int]) -> Tensor:
+    """PyTorch's own changes the strides of its result in place, where the channels lie last."""
+    if math.prod(sizes) == 1:
+        return x.mean(list(range(-len(sizes), 0)), keepdim=True)
+    if len(sizes) == 1:
+        return aten._adaptive_avg_pool2d(x.unsqueeze(-2), [1, *sizes]).squeeze(-2)
+    return (aten._adaptive_avg_pool2d if len(sizes) == 2 else aten._adaptive_avg_pool3d)(x, sizes)
+
+
 @decomposes(aten._trilinear.default)
 def trilinear(*arguments: Any) -> Tensor:
     """Three tensors, the dimensions that each lacks, and those that their product is summed over."""
