@@ -12,7 +12,7 @@ from ttc.dialects.ttir import build
 from ttc.hardware import dtypes
 from ttc.hardware.arithmetic import FUNCTIONS
 from ttc.hardware.ops.elementwise import CALL_OF
-from ttc.hardware.tensors import Shape
+from ttc.hardware.tensors import Shape, is_view
 from ttc.passes.lower.forms import Forms, lowers, number_for, padded_size
 
 MAX_BROADCAST_RANK = 5
@@ -31,7 +31,19 @@ def _device_shapes(forms: Forms, op: ttir.Elementwise) -> list[Shape]:
             shapes = [_following(x.shape, op.shape, shape) for x in op.operands]
             if None not in shapes and len(shape) <= MAX_BROADCAST_RANK:
                 return [shape for shape in shapes if shape is not None]
-    return [x.shape for x in op.operands] if op.rank <= MAX_BROADCAST_RANK else _merge_dimensions(op)
+    return (
+        _merge_dimensions(op)
+        if op.rank > MAX_BROADCAST_RANK or _lies_merged(forms, op)
+        else [x.shape for x in op.operands]
+    )
+
+
+def _lies_merged(forms: Forms, op: ttir.Elementwise) -> bool:
+    """As flat images do, to each of which a vector of its own is added."""
+    whole = [(x, forms.current(x)) for x in op.operands if x.shape == op.shape]
+    if op.rank < 4 or op in forms.updates or not whole or not (held := whole[0][1]) or is_view(held.spec, op.shape):
+        return False
+    return is_view(held.spec, _merge_dimensions(op)[op.operands.index(whole[0][0])])
 
 
 def _following(own: Shape, result: Shape, device: Shape) -> Shape | None:

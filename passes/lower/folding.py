@@ -31,10 +31,11 @@ def _is_along_rows(op: Op) -> bool:
 
 
 def _lies_folded(forms: Forms, x: Tensor) -> bool:
-    """Whether it would take a copy to give `x` its own shape, in at least twice the tiles."""
+    """Whether it would take a copy to give `x` its own shape, in more tiles."""
     held, size = forms.lying(x), padded_size(x.shape)
-    is_wasteful = size >= 2 * padded_size(_one_matrix(x.shape))
-    return bool(is_wasteful and held and not is_view(held, x.shape) and padded_size(held.shape) < size)
+    if not held or is_view(held, x.shape) or padded_size(held.shape) >= size:
+        return False
+    return is_view(held, _one_matrix(x.shape)) or size >= 2 * padded_size(_one_matrix(x.shape))
 
 
 def _is_foldable(forms: Forms, op: Op) -> bool:
@@ -50,7 +51,7 @@ def on_folded_rows(forms: Forms, op: Any) -> Iterator[Op]:
     if not _is_foldable(forms, op):
         yield op
         return
-    views = {x: ttir.Reshape(x, _one_matrix(x.shape)) for x in op.operands}
+    views = {x: ttir.Reshape(x, _one_matrix(x.shape)) for x in dict.fromkeys(op.operands)}
     bounds = {"ends": (*views[op.input].shape[:-1], op.ends[-1])} if isinstance(op, ttir.Slice) else {}
     twin = op.clone(views.__getitem__, **bounds)
     yield twin

@@ -52,7 +52,7 @@ class Forms:
     def __init__(self, function: Function, context: PassContext) -> None:
         self.context = context
         self.stand_ins: dict[Tensor, Tensor] = {argument: argument for argument in function.block.arguments}
-        self._main, self._statics = function.block, Statics(function, context)
+        self.main, self._statics = function.block, Statics(function, context)
         self.updates = {op for op in find_updates(function.block) if not _is_folded(op.results[0].spec)}
         self._loads: dict[tuple[Tensor, TensorSpec], Tensor] = {}
         self._fills: dict[tuple[str, Shape, str], Tensor] = {}
@@ -128,7 +128,7 @@ class Forms:
         """An argument, a constant or a prepared weight, loaded once at the top of the function."""
         x = _origin(x) if spec.on_device else x
         if (x, spec) not in self._loads:
-            anchor = self._last_load.next if self._last_load else self._main.first
+            anchor = self._last_load.next if self._last_load else self.main.first
             assert anchor
             with anchor.before((x.producer or next(iter(x.users), anchor)).location):
                 load: ttcore.Load | ttcore.LoadCached

@@ -15,6 +15,7 @@ from ttc.passes.lower import collectives, elementwise, images, kernels, movement
 from ttc.passes.lower.checks import is_check, lower_check
 from ttc.passes.lower.folding import on_folded_rows
 from ttc.passes.lower.forms import RULES, Forms, usual_form
+from ttc.passes.lower.rearranging import Rearranger
 from ttc.runtime import host
 
 # Built where they are used, in the form that is needed there.
@@ -28,6 +29,8 @@ def lower_to_ttnn(function: Function, context: PassContext) -> None:
         _lower_block(forms, old_ops[:-1])
         with located(block.terminator.location):
             Return(tuple(_result(forms, value) for value in block.results))
+    if context.level:
+        Rearranger(forms).hasten_reshapes()
     for op in reversed(old_ops):
         op.erase()
     rewrite(block)
@@ -38,11 +41,12 @@ def lower_to_ttnn(function: Function, context: PassContext) -> None:
 
 
 def _lower_block(forms: Forms, ops: Sequence[Op]) -> None:
+    rearranger = Rearranger(forms)
     for op in ops:
         if isinstance(op, _ON_DEMAND) or (isinstance(op, ttir.Reshape) and not needs_host(op)):
             continue
         with located(op.location):
-            results = _lower(forms, op)
+            results = rearranger.fastest(op, _lower(forms, op))
         for old, new in zip(op.results, [results] if isinstance(results, Tensor) else results, strict=True):
             forms.stand_ins[old] = old.successor = new
 

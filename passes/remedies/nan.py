@@ -21,9 +21,9 @@ from ttc.passes.sources import float_sources
 
 _FORGETFUL = ttir.Reciprocal | ttir.Sigmoid | ttir.Erf | ttir.Sign
 _WITHOUT_TILE_OP = ttir.Sign | ttir.Round | ttir.Atan2 | ttir.Cbrt | ttir.Exp2 | ttir.Log2
-_MOVING = ttir.Movement | ttir.Pad | ttir.Concat
+_MOVING = ttir.Movement | ttir.Pad | ttir.Concat | ttir.Gather
 _ADDING = ttir.Sum | ttir.Mean | ttir.Cumsum | ttir.Softmax | ttir.LogSoftmax | ttir.Norm
-_PASSING = ttir.Elementwise | _MOVING | ttir.Gather | ttir.Scatter | ttir.Max | ttir.Min
+_PASSING = ttir.Elementwise | _MOVING | ttir.Scatter | ttir.Max | ttir.Min
 
 
 class Watched(NamedTuple):
@@ -72,7 +72,8 @@ def _kept(op: TensorOp, tested: Collection[Tensor], told_apart: Collection[Tenso
     widens = op.dtype == "bfloat16" and (isinstance(op, _WITHOUT_TILE_OP) or is_on_the_way or _rewrites(op, told_apart))
     if not widens and not isinstance(op, _FORGETFUL):
         return None
-    result = build.cast(op.clone(widened), op.dtype) if widens else op.clone()
+    positions = {"index": op.index} if isinstance(op, ttir.Gather) else {}
+    result = build.cast(op.clone(widened, **positions), op.dtype) if widens else op.clone()
     return build.where(build.equal(op.input, op.input), result, op.input) if isinstance(op, _FORGETFUL) else result
 
 
