@@ -15,7 +15,7 @@ import torch
 import transformers
 
 from ttc.models.llm.api import resolve_options
-from ttc.models.llm.tracing.building import Compilation, fixed_for_export
+from ttc.models.llm.tracing.building import Compilation
 from ttc.runtime.report import report
 
 ROW, SIZE = flagships.LLM["llama-1b"], flagships.LLAMA_1B
@@ -31,10 +31,10 @@ def estimates(layers: int, options: dict[str, Any]) -> list[float]:
     )
     with torch.device("meta"):
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    model.to_empty(device="cpu").eval().tie_weights()  # the memory is never touched
     model.model.rotary_emb = type(model.model.rotary_emb)(config)  # its table is a constant, and so needs values
-    with fixed_for_export(model, SIZE.context):
-        compilation = Compilation(model, ROW.batch, SIZE.context, resolve_options(options | {"target": ROW.target}))
-        return [report(compilation.program(name))["estimated_us"] for name in ENTRIES]
+    compilation = Compilation(model, ROW.batch, SIZE.context, resolve_options(options | {"target": ROW.target}))
+    return [report(compilation.program(name))["estimated_us"] for name in ENTRIES]
 
 
 def main() -> int:

@@ -57,8 +57,8 @@ class Sizes:
 def loaded(model: Any, tokenizer: Any, sizes: Sizes, dtype: str | None, progress: Progress) -> tuple[Any, Any]:
     """`model` is a folder, an id on the Hugging Face hub, or loaded already."""
     if isinstance(model, transformers.PreTrainedModel):
-        if tokenizer is None or dtype:
-            raise InputError("a loaded model needs its tokenizer, and keeps its own dtype")
+        if tokenizer is None or dtype or model.device.type != "cpu":
+            raise InputError("a loaded model needs its tokenizer, keeps its own dtype, and must be on the CPU")
         return model, _checked(tokenizer)
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"cannot compile a {type(model).__name__}", remedy="Give a model of transformers, or its id.")
@@ -71,18 +71,16 @@ def loaded(model: Any, tokenizer: Any, sizes: Sizes, dtype: str | None, progress
 
 
 class Compilation:
-    """Of one model's entries. Use it within `fixed_for_export`."""
+    """Of one model's entries."""
 
     def __init__(self, model: Any, users: int, context: int, options: Options) -> None:
         step = TILE if context <= 2 * _ATTENTION_CHUNK else _ATTENTION_CHUNK
         self.cache_length, self.weights, self._options = -(-context // step) * step, Weights(model), options
         self.prefill_lengths = tuple(length for length in PREFILL_LENGTHS if length <= self.cache_length)
         self.vocabulary = model.get_input_embeddings().weight.shape[0]
-        entries = Entries(model, users, self.cache_length)
+        self.traced = entries = Entries(model, users, self.cache_length)
         with _exporting(model):
             self.state, self.recurrent = entries.find_state()
-            if model.device.type != "meta":
-                rehearse(entries, self.state)
         self.entries = {entry.name: entry for entry in entries.all(self.state, self.recurrent, self.prefill_lengths)}
         self._layout = layout_for(self.weights, self.state, target_named(options.target).chips)
 
@@ -94,8 +92,10 @@ class Compilation:
 
 def build(model: Any, tokenizer: Any, sizes: Sizes, options: Options, progress: Progress) -> CompiledProgram:
     context, programs = sizes.context_for(model.config), {}
-    with fixed_for_export(model, context):
+    with _fixed_for_export(model, context):
         compilation = Compilation(model, sizes.users, context, options)
+        with _exporting(model):
+            rehearse(compilation.traced, compilation.state)
         for number, name in enumerate(compilation.entries, 1):
             progress(f"compiling {name}, entry {number} of {len(compilation.entries)}")
             programs[name] = compilation.program(name)
@@ -141,7 +141,7 @@ def _stop_tokens(model: Any, tokenizer: Any) -> frozenset[int]:
 
 
 @contextlib.contextmanager
-def fixed_for_export(model: Any, context: int) -> Iterator[None]:
+def _fixed_for_export(model: Any, context: int) -> Iterator[None]:
     """Stops dropout, and rotary embeddings that follow the longest sequence in the batch; finds ternary layers."""
     with contextlib.ExitStack() as undo:
         undo.callback(model.train, model.training)

@@ -39,7 +39,7 @@ class Entries:
     def find_state(self) -> tuple[State, list[str]]:
         """Tensors like those that the model keeps, with a row for each user; and the names of the recurrent ones."""
         with FakeTensorMode(allow_non_fake_inputs=True), torch.compiler.set_stance("force_eager"), torch.no_grad():
-            tokens = torch.zeros(1, 1, dtype=torch.int32, device=self.model.device)
+            tokens = torch.zeros(1, 1, dtype=torch.int32)
             places = Places({}, tokens, self.cache_length)
             logits = self._forward(tokens, places)
         if not (found := places.new_state()):
@@ -63,7 +63,7 @@ class Entries:
 
     def _like(self, *shape: int, dtype: torch.dtype = torch.int32) -> Tensor:
         """Its memory is never touched, and so never taken."""
-        return torch.empty(shape, dtype=dtype, device=self.model.device)
+        return torch.empty(shape, dtype=dtype)
 
     def decode(self, state: State, tokens: Tensor, positions: Tensor) -> tuple[Sequence[Tensor], State]:
         places = Places(state, positions[:, None], self.cache_length)
@@ -73,7 +73,7 @@ class Entries:
     def prefill(self, state: State, tokens: Tensor, user: Tensor, chunk: Tensor) -> tuple[Sequence[Tensor], State]:
         """Gives no logits: a prompt's last token goes through `decode`, with the other users' tokens."""
         start = chunk * tokens.shape[1]  # the compiler can then prove that it begins a tile
-        positions = start + torch.arange(tokens.shape[1], dtype=torch.int32, device=tokens.device)
+        positions = start + torch.arange(tokens.shape[1], dtype=torch.int32)
         places = Places(state, positions[None], self.cache_length, user, start)
         self._forward(tokens, places)
         return [], places.new_state()

@@ -34,7 +34,7 @@ def layers_for(positions: Tensor) -> Iterator[None]:
 
 def _visible(positions: Tensor, *, kv_length: int, mask_function: Callable[..., Tensor], **rest: Any) -> Tensor:
     """The model's own rule says which keys a query sees, so windows and chunks need no code here."""
-    count = functools.partial(torch.arange, dtype=torch.int32, device=positions.device)
+    count = functools.partial(torch.arange, dtype=torch.int32)
     rows, tokens = positions.shape
     heads, keys = count(1).view(1, 1, 1, 1), count(kv_length).view(1, 1, 1, -1)
     visible = mask_function(count(rows).view(-1, 1, 1, 1), heads, positions[:, None, :, None], keys)

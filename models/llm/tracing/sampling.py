@@ -33,4 +33,4 @@ def _pick(weights: Tensor, randoms: Tensor) -> tuple[Tensor, Tensor]:
     sums = torch.where(weights > 0, weights.cumsum(1), -1)
     is_past = sums >= randoms * sums.amax(1, keepdim=True)
     index = is_past.to(torch.bfloat16).argmax(1).int()
-    return index, torch.arange(weights.shape[1], dtype=torch.int32, device=weights.device) == index[:, None]
+    return index, torch.arange(weights.shape[1], dtype=torch.int32) == index[:, None]

@@ -46,7 +46,7 @@ def ternary_layers(model: Any) -> Iterator[None]:
 
 @torch.no_grad()
 def _as_ternary(layer: Any) -> TernaryLinear | None:
-    if (type(layer) is not nn.Linear and type(layer).__module__ != _BITNET) or layer.weight.is_meta:
+    if type(layer) is not nn.Linear and type(layer).__module__ != _BITNET:
         return None
     weight = layer.weight.detach()
     if not weight.is_floating_point():
