@@ -12,7 +12,8 @@ from ttc.frontends.torch.aten.reductions import widened
 from ttc.frontends.torch.aten.registry import Array, Ints, Spec, lowers
 
 
-@lowers("mm", "bmm", "mv", "dot", "_int_mm")
+@lowers("bmm", when=lambda a, b: a.shape[1] != 1 or b.shape[0] < 2 or b.stride(0) != 0)
+@lowers("mm", "mv", "dot", "_int_mm")
 def matmul(out: Spec, a: Array, b: Array) -> Array:
     batch = tuple(range(a.ndim - 2))
     numbers = ((a.ndim - 1,), (len(batch),)), (batch, batch)

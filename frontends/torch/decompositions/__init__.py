@@ -3,6 +3,7 @@
 from ttc.frontends.torch.decompositions import (  # noqa: F401  (each registers its ops)
     indexing,
     layers,
+    products,
     resampling,
     statistics,
 )

@@ -66,14 +66,16 @@ class Entries:
         return torch.empty(shape, dtype=dtype)
 
     def decode(self, state: State, tokens: Tensor, positions: Tensor) -> tuple[Sequence[Tensor], State]:
+        positions = positions.clamp(0, self.cache_length - 1)  # shows the compiler that each user sees some key
         places = Places(state, positions[:, None], self.cache_length)
         logits = self._forward(tokens[:, None], places)
         return [logits.argmax(-1).int()], places.new_state() | {LOGITS: logits}
 
     def prefill(self, state: State, tokens: Tensor, user: Tensor, chunk: Tensor) -> tuple[Sequence[Tensor], State]:
         """Gives no logits: a prompt's last token goes through `decode`, with the other users' tokens."""
-        start = chunk * tokens.shape[1]  # the compiler can then prove that it begins a tile
-        positions = start + torch.arange(tokens.shape[1], dtype=torch.int32)
+        length = tokens.shape[1]
+        start = chunk.clamp(0, self.cache_length // length - 1) * length  # shows the compiler where it can lie
+        positions = start + torch.arange(length, dtype=torch.int32)
         places = Places(state, positions[None], self.cache_length, user, start)
         self._forward(tokens, places)
         return [], places.new_state()

@@ -1,6 +1,7 @@
 """An entry as StableHLO. Its weights are named arguments, so no copy of them passes through the compiler."""
 
 import dataclasses
+import inspect
 import os
 import re
 import warnings
@@ -80,8 +81,9 @@ def _export(entry: Entry, model: Any) -> tuple[torch.export.ExportedProgram, lis
     for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten._assert_tensor_metadata.default):
         program.graph.erase_node(node)
     program.graph.eliminate_dead_code()
-    for node in program.graph.nodes:  # so that an op has its line in the model
-        node.stack_trace = _OWN_FRAME.sub("", node.stack_trace or "")
+    for node in program.graph.nodes:  # so that an op of the model has its line there
+        if os.path.dirname(inspect.getfile(type(model))) in (node.stack_trace or ""):
+            node.stack_trace = _OWN_FRAME.sub("", node.stack_trace)
     if entry.is_batched and program.graph.find_nodes(op="call_function", target=torch.ops.ttc.shared_position.default):
         cause = "it takes positions from the length of its cache, so all users would have to be at the same one"
         raise CompileError(cause, remedy="Compile it for one user.")

@@ -17,14 +17,27 @@ def draw(logits: Tensor, sharpness: Tensor, floors: Tensor, randoms: Tensor) -> 
     """
     users, vocabulary = logits.shape
     width = TILE * math.ceil(math.sqrt(vocabulary) / TILE)
+    top = logits.amax(1).float()
     logits = torch.nn.functional.pad(logits, (0, -vocabulary % width), value=torch.finfo(logits.dtype).min)
-    logits = logits.view(users, -1, width).float()
-    weights = torch.exp((logits - logits.amax((1, 2), keepdim=True)) * sharpness[:, None, None])
-    allowed = torch.where(logits > floors[:, None, None], weights, 0)
-    block, in_block = _pick(allowed.sum(2), randoms[:, :1])
-    offset, at_offset = _pick(torch.where(in_block[:, :, None], allowed, 0).sum(1), randoms[:, 1:])
-    logit = torch.where(in_block[:, :, None] & at_offset[:, None], logits, -math.inf).amax((1, 2))
-    likelier = torch.where(logits > logit[:, None, None], weights, 0).sum((1, 2)) / weights.sum((1, 2))
+    # Where the users nearly fill a tile, blocks of a vocabulary that runs down the rows take no copy.
+    is_turned = 2 * users > TILE
+    logits = (logits.T.reshape(-1, width, users) if is_turned else logits.view(users, -1, width)).float()
+    blocks, offsets = both = (0, 1) if is_turned else (1, 2)
+
+    def each(x: Tensor) -> Tensor:
+        return x if is_turned else x[:, None, None]
+
+    def pick(weights: Tensor, summed: int, randoms: Tensor) -> tuple[Tensor, Tensor]:
+        sums = weights.sum(summed)
+        index, mask = _pick(sums.T if is_turned else sums, randoms)
+        return index, (mask.T if is_turned else mask).unsqueeze(summed)
+
+    weights = torch.exp((logits - each(top)) * each(sharpness))
+    allowed = torch.where(logits > each(floors), weights, 0)
+    block, in_block = pick(allowed, offsets, randoms[:, :1])
+    offset, at_offset = pick(torch.where(in_block, allowed, 0), blocks, randoms[:, 1:])
+    logit = torch.where(in_block & at_offset, logits, -math.inf).amax(both)
+    likelier = torch.where(logits > each(logit), weights, 0).sum(both) / weights.sum(both)
     return (block * width + offset).clamp(max=vocabulary - 1), logit, likelier
 
 

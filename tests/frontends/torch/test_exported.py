@@ -47,3 +47,20 @@ def test_integers_do_not_wrap_round():
 def test_dropout_is_refused():
     with pytest.raises(CompileError, match="draws random numbers"):
         to_stablehlo(torch.export.export(Model(), (torch.ones(1, 3, dtype=torch.long),)))
+
+
+@torch.no_grad()
+def test_a_weight_is_not_repeated_for_each_user_after_attention():
+    class Step(torch.nn.Linear):
+        def forward(self, query, cache):
+            heads = torch.softmax(query @ cache.mT, -1) @ cache
+            return super().forward(heads.transpose(1, 2).contiguous().reshape(len(query), 1, -1))
+
+    model = Step(128, 32, bias=False, dtype=torch.bfloat16)
+    for users in 1, 3:  # with one, all heads share a matrix too
+        inputs = [torch.randn(users, *shape, dtype=torch.bfloat16) / 2 for shape in ((4, 1, 32), (1, 64, 32))]
+        program = compiled(torch.export.export(model, tuple(inputs)))
+        ops = program.report()["ops"]
+        assert "ttnn.repeat" not in ops and ops["ttnn.matmul"] == 1, ops
+        result = program(*(x.float().numpy() for x in inputs))
+        np.testing.assert_allclose(result.astype(np.float32), model(*inputs).float(), atol=0.01)

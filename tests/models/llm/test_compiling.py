@@ -16,6 +16,7 @@ import ttc  # noqa: E402
 from support.language_models import byte_tokenizer, tiny_model  # noqa: E402
 from support.real_ttnn import needs_ttnn  # noqa: E402
 from ttc.models.llm.settings import Settings  # noqa: E402
+from ttc.models.llm.tracing.sampling import draw  # noqa: E402
 from ttc.models.llm.tracing.ternary import ternary_layers  # noqa: E402
 from ttc.tools.main import main  # noqa: E402
 
@@ -102,6 +103,13 @@ def test_tokens_are_drawn_from_the_nucleus_by_their_probability(qwen):
     assert [(drawn[:, 0] == token).sum() for token in tokens] == list(3 * weights)
     assert set(drawn[:, 1]) == {0, 33, 34}
     np.testing.assert_allclose(likelier[drawn == 34], 12 / 15, rtol=0.01)
+
+
+def test_many_users_draw_as_each_would_alone():
+    torch.manual_seed(0)
+    logits, settings = torch.randn(20, 1000), [torch.rand(20) + 0.5, -torch.rand(20), torch.rand(20, 2)]
+    alone = [draw(logits[n, None], *(x[n, None] for x in settings)) for n in range(20)]
+    torch.testing.assert_close(draw(logits, *settings), tuple(map(torch.cat, zip(*alone))))
 
 
 @needs_ttnn
