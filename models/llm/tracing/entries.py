@@ -11,10 +11,9 @@ from torch._subclasses import FakeTensorMode
 
 from ttc.hardware.errors import CompileError
 from ttc.models.llm.description import CLEAR, DECODE, SAMPLE, prefill_entry
-from ttc.models.llm.tracing import ops
+from ttc.models.llm.tracing import ops, sampling
 from ttc.models.llm.tracing.cache import Places, cache_on, is_recurrent
 from ttc.models.llm.tracing.layers import layers_for
-from ttc.models.llm.tracing.sampling import draw
 
 LOGITS = "logits"  # a state, so that only a step in which somebody samples pays for it
 _CACHE_ARGUMENTS = ("cache", "past_key_values", "cache_params")
@@ -99,4 +98,4 @@ def _clear(state: State, user: Tensor) -> tuple[Sequence[Tensor], State]:
 
 
 def _sample(state: State, **settings: Tensor) -> tuple[Sequence[Tensor], State]:
-    return draw(state[LOGITS], **settings), {}
+    return sampling.forward(state[LOGITS], **settings), {}

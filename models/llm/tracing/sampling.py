@@ -1,4 +1,7 @@
-"""Draws a token for each user on the device, from the whole vocabulary, with no sort."""
+"""Draws a token for each user on the device, from the whole vocabulary, with no sort.
+
+The function has the one name in which `torch.export` keeps each op's line.
+"""
 
 import math
 
@@ -8,7 +11,7 @@ from torch import Tensor
 from ttc.hardware.targets import TILE
 
 
-def draw(logits: Tensor, sharpness: Tensor, floors: Tensor, randoms: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def forward(logits: Tensor, sharpness: Tensor, floors: Tensor, randoms: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """From softmax(logits * sharpness), among the tokens whose logits are above the user's floor.
 
     `randoms` are two uniform numbers a user: one picks a block of the vocabulary, and one a token in it. Gives each

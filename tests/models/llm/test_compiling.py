@@ -16,7 +16,7 @@ import ttc  # noqa: E402
 from support.language_models import byte_tokenizer, tiny_model  # noqa: E402
 from support.real_ttnn import needs_ttnn  # noqa: E402
 from ttc.models.llm.settings import Settings  # noqa: E402
-from ttc.models.llm.tracing.sampling import draw  # noqa: E402
+from ttc.models.llm.tracing import sampling  # noqa: E402
 from ttc.models.llm.tracing.ternary import ternary_layers  # noqa: E402
 from ttc.tools.main import main  # noqa: E402
 
@@ -108,8 +108,8 @@ def test_tokens_are_drawn_from_the_nucleus_by_their_probability(qwen):
 def test_many_users_draw_as_each_would_alone():
     torch.manual_seed(0)
     logits, settings = torch.randn(20, 1000), [torch.rand(20) + 0.5, -torch.rand(20), torch.rand(20, 2)]
-    alone = [draw(logits[n, None], *(x[n, None] for x in settings)) for n in range(20)]
-    torch.testing.assert_close(draw(logits, *settings), tuple(map(torch.cat, zip(*alone))))
+    alone = [sampling.forward(logits[n, None], *(x[n, None] for x in settings)) for n in range(20)]
+    torch.testing.assert_close(sampling.forward(logits, *settings), tuple(map(torch.cat, zip(*alone))))
 
 
 @needs_ttnn
