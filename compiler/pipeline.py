@@ -90,6 +90,7 @@ TTNN_PASSES = (
     Pass("ttnn-fuse", fuse.fuse_calls, 1),
     Pass("ttnn-cluster", cluster_elementwise),
     Pass("ttnn-narrow", narrow_calls),
+    Pass("ttnn-split-batches", placement.split_batches, 2),
     Pass("ttnn-configure", placement.configure_ops),
     Pass("ttnn-schedule", placement.schedule_ops, 2),
     Pass("ttnn-drop-barriers", placement.drop_barriers),

@@ -125,4 +125,7 @@ TERNARY = {
 }
 FUNCTIONS = UNARY | BINARY | TERNARY
 # What a call can apply to its result. The rough gelu is a product, a look-up in a table of lines, and a sum.
-ACTIVATIONS = UNARY | {"gelu_rough": Function(quirks.rough_gelu, 6)}
+ACTIVATIONS = UNARY | {
+    "gelu_rough": Function(quirks.rough_gelu, 6),
+    "relu6": Function(lambda x: np.clip(x, 0, 6), FUNCTIONS["clamp"].instructions),
+}

@@ -14,6 +14,7 @@ from ttc.hardware.tensors import DRAM, STAGED, Shape, TensorSpec
 from ttc.passes.context import PassContext
 
 MAX_HEAD_SIZE = 512
+MAX_SUMMED_PIXELS = 1 << 14  # of a batch: one product goes through them in turn, with a row for each image
 # A layer whose matrix has so few rows or columns has no spare ones over which rounding errors could cancel, and its
 # weight is too small to wait for. In ResNet-50 such layers would cause most of the error of bfloat8_b.
 FEW_CHANNELS = 64
@@ -67,9 +68,18 @@ def window_operands(op: ttir.Conv2d | ttir.Pool2d) -> list[TensorSpec]:
     return [image, *(TensorSpec(shape, op.dtype, "row_major", STAGED) for shape in staged)]
 
 
+def is_mean_by_product(op: ttir.AvgPool2d) -> bool:
+    """ttnn would pool whole images row by row. A product with zeros and ones adds their pixels where they lie."""
+    batch, height, width, _ = op.input.shape
+    is_global = op.kernel == (height, width) and not any(op.padding) and op.dtype == "bfloat16"
+    return is_global and batch > 1 and batch * height * width <= MAX_SUMMED_PIXELS
+
+
 def runs_natively(op: ttir.Conv2d | ttir.Pool2d, context: PassContext) -> bool:
     """Builds the call on trial, for a pattern to drop."""
     if op.dtype not in NATIVE_FLOATS:
         return False
+    if isinstance(op, ttir.AvgPool2d) and is_mean_by_product(op):
+        return True
     operands = [ttcore.Load(x, spec) for x, spec in zip(op.operands, window_operands(op))]
     return window_call(op, context, *operands).record().fits(context.chip)

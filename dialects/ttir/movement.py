@@ -11,6 +11,7 @@ from ttc.dialects.kit import I32, I32_LIST, I64_ARRAY, SI32, Literal, Op, Tensor
 from ttc.dialects.kit.module import symbol
 from ttc.dialects.ttkernel import KernelDefinition
 from ttc.hardware import shapes
+from ttc.hardware.arrangement import Arrangement
 from ttc.hardware.tensors import Shape, TensorSpec
 
 
@@ -54,6 +55,27 @@ class Movement(TensorOp):
 
     def result_shape(self) -> Shape:
         raise NotImplementedError
+
+
+class Regroup(TensorOp, name="ttir.regroup"):
+    """`input.reshape(split).transpose(order)`, reshaped and cast. `input` is an argument, which is uploaded so."""
+
+    input: Tensor
+    split: Shape
+    order: Shape
+    shape: Shape = from_result()
+    dtype: str = from_result()
+
+    def infer(self) -> TensorSpec:
+        result = TensorSpec(self.shape, self.dtype)
+        fits = result.size == self.input.size
+        fits = fits and Arrangement(shape=self.split, order=self.order).suits(result.size, self.shape)
+        self.require(fits, f"cannot regroup {self.input.spec} as {result}")
+        return result
+
+    @staticmethod
+    def reference(input: np.ndarray, split: Shape, order: Shape) -> np.ndarray:
+        return input.reshape(split).transpose(order)
 
 
 class Reshape(Movement, name="ttir.reshape"):

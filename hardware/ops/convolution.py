@@ -102,7 +102,8 @@ class Conv2d(SlidingWindow, name="ttnn.conv2d"):
         return bool(self._config.deallocate_activation)
 
     def consuming(self, spent: Collection[int]) -> Self:
-        return self.but(conv_config=replace(self._config, deallocate_activation=True))
+        config = replace(self._config, deallocate_activation=True)
+        return self.but(conv_config=config) if self._may_free_input else self
 
     @property
     def staged_forms(self) -> dict[int, TensorSpec]:

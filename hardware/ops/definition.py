@@ -56,6 +56,7 @@ class DeviceOp(Declared):
     tuned: ClassVar[tuple[str, ...]] = ()  # the fields that `candidates` set
     consumed_by: ClassVar[tuple[str, ...]] = ()  # the fields that `consuming` sets
     takes_shards: ClassVar[bool] = False  # placement may try shards for its operands and result
+    needs_shards: ClassVar[bool] = False  # it computes into its `shardings` alone, and copies to any other memory
     kinship: ClassVar[Kinship | None] = None
     semaphores: ClassVar[int] = 0  # among the tensors of L1, for as long as ttnn caches the call's program
     # What Tenstorrent's profiler calls its device program; then patterns of its other names, in lower case.
@@ -127,7 +128,7 @@ class DeviceOp(Declared):
         return [dict.fromkeys(alike, memory) for memory in self.shardings(chip)]
 
     def consuming(self, spent: Collection[int]) -> Self:
-        """The call as it takes least L1 if it may destroy the inputs at these positions, which lie in shards."""
+        """The call as it takes least L1 if it may destroy the inputs at these positions, which lie in L1."""
         return self
 
     def needed_bytes(self, index: int) -> int:

@@ -6,8 +6,8 @@ that has no class here is declared from the row alone.
 
 import functools
 import types
-from collections.abc import Iterable, Sequence
-from typing import Annotated, ClassVar
+from collections.abc import Collection, Iterable, Sequence
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ttc.hardware.attributes import Choice
 from ttc.hardware.costs.cost import Cost
 from ttc.hardware.costs.kernel import Kernel, Machine, in_shards, tile_grid
 from ttc.hardware.dtypes import BLOCK_FLOATS, TILE_FLOATS, is_float
-from ttc.hardware.expressions import Call, Input, Name
+from ttc.hardware.expressions import Call, Expression, Input, Name
 from ttc.hardware.footprint import HALF_TILE, Scratch
 from ttc.hardware.ops.definition import DeviceOp, Kinship, like
 from ttc.hardware.ops.settings import Activation, Format, activation_cycles, memory_config, unary_op
@@ -253,11 +253,31 @@ class Binary(Elementwise):
 
 
 class Arithmetic(Binary):
-    """Can apply activations to its result and to its first operand."""
+    """Can apply activations to its result and to its first operand, and write its result over an operand."""
 
     activations: tuple[Activation, ...] | None = None
     input_tensor_a_activations: tuple[Activation, ...] | None = None
-    mixes_floats = True
+    overwrites: int | None = None  # the position of that operand
+    mixes_floats, consumed_by = True, ("overwrites",)
+
+    @property
+    def reused_inputs(self) -> dict[int, int]:
+        return {} if self.overwrites is None else {0: self.overwrites}
+
+    def _can_overwrite(self, position: int) -> bool:
+        sources = self.sources
+        return len(sources) == 2 and position in (0, 1) and sources[position] == self.result
+
+    def consuming(self, spent: Collection[int]) -> Self:
+        chosen = filter(self._can_overwrite, spent if self.result.layout == "tile" else ())
+        return self.but(overwrites=next(chosen, None))
+
+    def ttnn_arguments(self) -> dict[str, Expression]:
+        given = super().ttnn_arguments()
+        if self.overwrites is not None:
+            del given["overwrites"], given["memory_config"]
+            given["output_tensor"] = Input(self.overwrites)
+        return given
 
     @property
     def _fused(self) -> tuple[str, ...]:
@@ -266,6 +286,8 @@ class Arithmetic(Binary):
     def rule(self, chip: Chip) -> Scratch:
         is_safe = is_float(self.input_tensor_a.dtype) or set(self._fused) <= {"relu"}
         self.require(is_safe, "would send integers through a float activation")
+        fits = self.overwrites is None or self._can_overwrite(self.overwrites)
+        self.require(fits, "writes only over one of two tensors, of its result's type")
         return super().rule(chip)
 
     def _operand_activations(self) -> int:

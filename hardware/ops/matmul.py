@@ -283,12 +283,24 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
 
     def arrangements(self, chip: Chip) -> Iterable[Mapping[int, Memory]]:
         """Beside the banks, a block is at most a shard deep: the most cores that still hold a deep one each."""
-        if not self._is_for_banks:
-            return super().arrangements(chip)
         k = self.product.k
+        if not self._is_for_banks:
+            return [{0: memory} for memory in self._operand_shards(chip)]
         widths = [width for width in _divisors(k, k) if k // width <= chip.cores // 2]
         deep = (width for width in widths if _divisors(width, BANK_DEPTH_LIMITS[-2])[-1] >= BANK_DEPTH_LIMITS[2])
         return [{0: width_shards(k, next(deep, widths[0]), chip)}]
+
+    def _operand_shards(self, chip: Chip) -> list[Memory]:
+        """Whole rows of A on each core, or equal parts of them on each row of cores."""
+        batch, m, k, _, is_b_batched = self.product
+        if is_b_batched or self.transpose_a or batch * m == 1:
+            return []
+        rows, across = batch * m, _divisors(k, chip.grid[0])[-1]
+        height, block = ceil_div(rows, chip.cores), ceil_div(rows, chip.grid[1])
+        down = ceil_div(rows, block)
+        in_blocks = Memory("l1", "block", (across, down), across * down, (block * TILE, k // across * TILE))
+        in_rows = Memory("l1", "height", chip.grid, ceil_div(rows, height), (height * TILE, k * TILE))
+        return [in_blocks, in_rows] if rows > chip.cores // 2 else [in_blocks]
 
     def _partitions(self, chip: Chip) -> Iterator[InSubblocks]:
         """Ways to divide the result among the cores, whose blocks are still to be chosen."""

@@ -41,7 +41,7 @@ class Reshape(DeviceOp, name="ttnn.reshape"):
     input_tensor: TensorSpec
     shape: Shape
     keeps_nan = True
-    positional, takes_shards, profiled_as = ("input_tensor", "shape"), True, ("Reshape", "reshapeview")
+    positional, profiled_as = ("input_tensor", "shape"), ("Reshape", "reshapeview")
 
     def infer(self) -> TensorSpec:
         return like(self.input_tensor, shapes.reshaped(self, self.input_tensor.shape, self.shape))
@@ -216,7 +216,9 @@ class Concat(IdleWhenSame, name="ttnn.concat"):
         return [index for index in range(last) if buffers[index] == "l1"]
 
     def rule(self, chip: Chip) -> Scratch:
-        first, result, call = self.require_plain(PLAIN_FORMATS), self.result, Footprint(chip)
+        is_whole_tiles = self._joins_whole_tiles and not has_padding(self.result)
+        first = self.require_plain((*PLAIN_FORMATS, *BLOCK_FLOATS) if is_whole_tiles else PLAIN_FORMATS)
+        result, call = self.result, Footprint(chip)
         parts, rank = self.sources, len(first.shape)
         self.require_formats((first.dtype,), *parts)
         self.require_layout(first.layout, *parts)

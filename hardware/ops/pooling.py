@@ -64,7 +64,7 @@ class Pool2d(SlidingWindow):
         return bool(self.deallocate_input)
 
     def consuming(self, spent: Collection[int]) -> Self:
-        return self.but(deallocate_input=True) if self._has_known_steps else self
+        return self.but(deallocate_input=True) if self._may_free_input else self
 
     def expression(self) -> Call:
         """Without dispatch, it fails its own check of the allocator whenever a tensor is in L1."""

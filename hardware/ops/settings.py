@@ -27,6 +27,7 @@ activation = Choice(
     "an activation",
     {
         "relu": unary_op("RELU"),
+        "relu6": unary_op("RELU6"),
         "silu": unary_op("SILU"),
         "sigmoid": unary_op("SIGMOID", _ALL_FACES, _EXACT),
         "gelu": unary_op("GELU", _EXACT),

@@ -1,6 +1,7 @@
 """What convolution and pooling share: slices, the halo step, and the programs around the one that slides."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, NamedTuple, Self
@@ -65,7 +66,7 @@ class SlidingWindow(DeviceOp):
     """
 
     input_tensor: TensorSpec
-    takes_shards = True
+    takes_shards = needs_shards = True
 
     @property
     def moves_halo(self) -> bool:
@@ -116,9 +117,10 @@ class SlidingWindow(DeviceOp):
             cuts = [(kind, min(count, most)) for kind, most in limits.items() if previous < most]
             yield [ladder for cut in cuts for ladder in self._ladders(chip, *cut)]
 
-    def fits(self, chip: Chip) -> bool:
-        """Whether it has any config that ttnn accepts and that fits in L1."""
-        for call in (call for group in self.candidates(chip) for ladder in group for call in ladder):
+    def fits(self, chip: Chip, *, at_once: bool = False) -> bool:
+        """Whether it has any config that ttnn accepts and that fits in L1; `at_once`, without slices."""
+        groups = itertools.islice(self.candidates(chip), 1 if at_once else None)
+        for call in (call for group in groups for ladder in group for call in ladder):
             with contextlib.suppress(Refusal):
                 call.scratch(chip)
                 return True
@@ -126,7 +128,7 @@ class SlidingWindow(DeviceOp):
 
     def shardings(self, chip: Chip) -> Iterable[Memory]:
         found = []
-        for *_, leanest in self._ladders(chip, WHOLE, None):
+        for *_, leanest in self._ladders(chip, WHOLE, None) if self._has_known_steps else ():
             with contextlib.suppress(Refusal):
                 found.append(leanest._pass(self.image, False, chip).result)
         return list(dict.fromkeys(found))
@@ -134,7 +136,7 @@ class SlidingWindow(DeviceOp):
     def arrangements(self, chip: Chip) -> Iterable[Mapping[int, Memory]]:
         """The input on the cores that would compute the result. The call itself shards an interleaved one."""
         source = self.input_tensor
-        if source.layout != "tile":
+        if source.layout != "tile" or not self._has_known_steps:
             return ()
         tiles, columns = ceil_div(self.image.windows, TILE), ceil_div(source.shape[-1], TILE)
         height = Split("height", busy_cores(tiles, chip.cores))
@@ -187,7 +189,12 @@ class SlidingWindow(DeviceOp):
 
     @property
     def _has_known_steps(self) -> bool:
+        """Whether ttnn makes a halo and slides over it."""
         return True
+
+    @property
+    def _may_free_input(self) -> bool:
+        return self.input_tensor.memory.is_sharded and self._has_known_steps
 
     def _result_bytes(self, taken: Pass, chip: Chip) -> int:
         return bank_bytes(self.result._replace(memory=taken.result), chip)

@@ -31,6 +31,7 @@ from ttc.passes.fuse import (
 from ttc.passes.fuse.caches import find_writes, fuse_caches
 from ttc.passes.fuse.calls import fuse_calls
 from ttc.passes.fuse.heads import fuse_any_concatenation, fuse_heads
+from ttc.passes.fuse.stems import fold_stem
 from ttc.passes.simplify import NORMAL_FORM
 from ttc.passes.statics import Statics
 
@@ -76,11 +77,12 @@ def fold_layers(function: Function, context: PassContext) -> None:
     if enlarging.gather_enlargements(function.block):
         rewrite(function.block, NORMAL_FORM)
     statics = Statics(function, context)
-    on_weights = [functools.partial(p, statics) for p in (convolution.fold_channel_arithmetic, linear.fuse_transposes)]
-    others = convolution.fuse_convolution_relu, convolution.fuse_average_pool, precision.fuse_mean, precision.fuse_casts
-    stems = functools.partial(convolution.fold_stem, context, statics), convolution.fuse_global_mean
+    folds = convolution.fold_channel_arithmetic, fold_stem, linear.fuse_transposes
+    on_weights = [functools.partial(fold, statics) for fold in folds]
+    others = convolution.fuse_average_pool, precision.fuse_mean, precision.fuse_casts
+    images = convolution.fuse_convolution_activation, convolution.fuse_global_mean
     joining = fuse_any_concatenation, functools.partial(blind_rows.zero_rows_after_joining, context)
-    rewrite(function.block, (*on_weights, *others, *stems, *joining))
+    rewrite(function.block, (*on_weights, *others, *images, *joining))
     context.notes.extend(Note("fused", _describe(op)) for op in function.block.walk() if isinstance(op, _FUSED))
 
 

@@ -43,6 +43,19 @@ def fuse_clamp(op: ttnn.Minimum) -> Tensor | None:
     return None
 
 
+def fuse_relu6(op: ttnn.Minimum | ttnn.Clamp) -> Tensor | None:
+    """A convolution, or a product with a plain matrix, clips its own result to [0, 6]."""
+    match op:
+        case ttnn.Minimum(x, 6):
+            applied = ("relu",)
+        case ttnn.Clamp(x, 0, 6):
+            applied = ("relu", None)
+        case _:
+            return None
+    is_layer = isinstance(x, ttnn.Conv2d) or (isinstance(x, ttnn.Matmul) and x.input_tensor_b.rank == 2)
+    return x.clone(activation="relu6") if is_layer and x.activation in applied and _only_for(x, op) else None
+
+
 def fuse_output_heads(op: ttnn.ConcatenateHeads) -> Tensor | None:
     x = op.input_tensor
     return (
@@ -60,4 +73,5 @@ def merge_reshapes(op: ttnn.Reshape) -> Tensor | None:
 
 
 def fuse_calls(function: Function, context: PassContext) -> None:
-    rewrite(function.block, (fuse_result_activation, fuse_gate, fuse_clamp, fuse_output_heads, merge_reshapes))
+    activations = fuse_result_activation, fuse_gate, fuse_clamp, fuse_relu6
+    rewrite(function.block, (*activations, fuse_output_heads, merge_reshapes))

@@ -1,18 +1,17 @@
-"""A convolution takes in batch norm, bias and relu, and a stem its stride; means of windows become pools."""
+"""A convolution takes in batch norm, bias and activation; means of windows become pools."""
 
 from typing import Any
 
 from ttc.dialects import ttir
-from ttc.dialects.kit import Argument, Tensor
+from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
 from ttc.hardware.dtypes import NATIVE_FLOATS
-from ttc.passes.context import PassContext
 from ttc.passes.fuse.formulas import either_order, is_row
+from ttc.passes.fuse.linear import ACTIVATION_NAMES
 from ttc.passes.simplify.sinking import is_image
 from ttc.passes.statics import Statics
 
 MAX_STEPS = 6
-STEM_CHANNELS = 4
 POOLED_SIDE = 16
 _CHANNEL_ARITHMETIC = ttir.Add | ttir.Subtract | ttir.Multiply | ttir.Div
 
@@ -71,9 +70,9 @@ def fold_channel_arithmetic(
     )
 
 
-def fuse_convolution_relu(op: ttir.Relu) -> Tensor | None:
-    conv = op.input
-    return conv.clone(activation="relu") if isinstance(conv, ttir.Conv2d) and _is_open(conv, op) else None
+def fuse_convolution_activation(op: ttir.Relu | ttir.Silu | ttir.Sigmoid | ttir.Gelu | ttir.GeluTanh) -> Tensor | None:
+    conv, name = op.input, ACTIVATION_NAMES[type(op)]
+    return conv.clone(activation=name) if isinstance(conv, ttir.Conv2d) and _is_open(conv, op) else None
 
 
 def fuse_average_pool(op: ttir.Div) -> Tensor | None:
@@ -83,31 +82,6 @@ def fuse_average_pool(op: ttir.Div) -> Tensor | None:
         ):
             return pool.clone(divisor=int(count))
     return None
-
-
-def fold_stem(context: PassContext, statics: Statics, op: ttir.Conv2d) -> Tensor | None:
-    """Each stride's pixels of a row become the channels of one, since the chip reads a picture a pixel at a time.
-
-    An argument can be loaded in that shape for nothing. A window that does not end on such a pixel grows taps of zero,
-    which would spread an infinity.
-    """
-    (batch, height, width, channels), (out, _, rows, taps), step = op.input.shape, op.weight.shape, op.stride[1]
-    is_stem = isinstance(op.input, Argument) and channels <= STEM_CHANNELS and step > 1 and width % step == 0
-    if not is_stem or op.groups * op.dilation[1] > 1 or op.weight not in statics or len(op.input.users) > 1:
-        return None
-    before = -op.padding[2] % step
-    after = -(before + taps) % step
-    left, window = (op.padding[2] + before) // step, (before + taps + after) // step
-    right = op.shape[2] - 1 + window - left - width // step
-    if right < 0 or ((before or after) and not context.assumes_finite):
-        return None
-    weight = build.pad(build.permute(op.weight, (0, 2, 3, 1)), 0, [(0, 0), (0, 0), (before, after), (0, 0)])
-    return op.clone(
-        input=build.reshape(op.input, (batch, height, width // step, step * channels)),
-        weight=build.permute(build.reshape(weight, (out, rows, window, step * channels)), (0, 3, 1, 2)),
-        stride=(op.stride[0], 1),
-        padding=(*op.padding[:2], left, right),
-    )
 
 
 def fuse_global_mean(op: ttir.Mean) -> Tensor | None:

@@ -18,7 +18,7 @@ def commit(flow: Flow, steps: Sequence[Step]) -> None:
         names = [flow.storage_of.get(tensor) or tensor for tensor in given]
         lent: dict[Hashable, Tensor] = {}
         with op.before():
-            for storage in step.evicted:
+            for storage, _ in step.evicted:
                 homes[storage] = ttnn.ToMemoryConfig(homes.get(storage, storage.root))
             for move in step.way.moves:
                 name, tensor = names[move.operand], given[move.operand]

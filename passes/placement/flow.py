@@ -13,8 +13,10 @@ from ttc.passes.lifetimes import Storage, find_storages
 from ttc.passes.placement.tuner import Tuner
 
 SOON = 24  # ops; a tensor that is not read within so many is said to wait
+AFTERMATH = 4  # ops after a tensor's last reader, within which that reader's own result is mostly read
 MOST_DUE = 5  # tensors by whose memories two partial placements are told apart
-FULL_SHARE = 0.9  # of L1, which leaves room for holes
+FULL_SHARE = 0.95  # of L1, which leaves room for holes
+SPARSE_SHARE = 0.5  # of L1: where tensors and a call take no more, nothing need make room
 
 
 class Flow:
@@ -30,18 +32,47 @@ class Flow:
         self.dying: dict[int, list[Storage]] = defaultdict(list)
         for storage in self.storages:
             self.dying[storage.end].append(storage)
-        self.ns = sum(option.ns for option in self.plain.values())
-        # The host enqueues ahead of the device, so one more program costs its time only as far as it is the slower.
-        host_ns = 0 if is_traced else HOST_CALL_NS * sum(option.programs for option in self.plain.values())
-        self.program_ns = HOST_CALL_NS * min(1, host_ns / max(self.ns, 1))
+        self._crowded = self._count_crowded()
+        self.host_call_ns = 0 if is_traced else HOST_CALL_NS
 
     def l1_bytes(self, storage: Storage) -> int:
         """What it would take of each core, interleaved."""
         return bank_bytes(storage.root.spec._replace(memory=L1), self.tuner.chip)
 
+    def _count_crowded(self) -> list[int]:
+        """For each position, at how many earlier ones L1 would be more than sparsely filled."""
+        changes = [0] * (len(self.ops) + 1)
+        for storage in self.storages:
+            if storage.is_movable or storage.root.spec.memory.buffer == "l1":
+                size = self.l1_bytes(storage)
+                changes[storage.start] += size
+                changes[storage.end + 1] -= size
+        limit, plain = SPARSE_SHARE * self.tuner.chip.l1_usable_bytes, self.plain
+        pairs = zip(self.ops, itertools.accumulate(changes))
+        return [0, *itertools.accumulate(op in plain and used + plain[op].l1_bytes > limit for op, used in pairs)]
+
+    def is_read_in_shards(self, storage: Storage) -> bool:
+        return any(op not in self.views and self.takes_shards(op) for op in storage.ops[1:])
+
+    def is_refused_in_l1(self, storage: Storage) -> bool:
+        """By one of its readers."""
+        specs = {tensor: tensor.spec._replace(memory=L1) for tensor in storage.tensors}
+        readers = (op for op in storage.ops[1:] if op not in self.views or op.operands[0] not in specs)
+        return not all(self.tuner.accepts(op, specs) for op in readers)
+
+    def is_crowded(self, position: int, made: list[Storage]) -> bool:
+        """Whether L1 could be short at a call, while its results live, or soon enough to sway their last readers."""
+        end = min(max((storage.end for storage in made), default=position) + AFTERMATH, len(self.ops))
+        return self._crowded[end] > self._crowded[position]
+
+    def takes_shards(self, op: Op) -> bool:
+        return op in self.views or (op in self.plain and self.plain[op].call.takes_shards)
+
     def waits(self, storage: Storage) -> bool:
-        """Whether its first reader is far away."""
-        return len(storage.ops) < 2 or self.positions[storage.ops[1]] - storage.start > SOON
+        """Whether a reader takes no shards, and the first is too far away for the search to weigh that in time."""
+        readers = storage.ops[1:]
+        is_near = readers and self.positions[readers[0]] - storage.start <= SOON
+        return not is_near and not all(map(self.takes_shards, readers))
 
     def due(self) -> list[list[Storage]]:
         """For each position, the movable tensors that outlive its op and are read soonest after it."""
@@ -55,7 +86,7 @@ class Flow:
     def burdens(self) -> dict[Storage, Op]:
         """The long-lived tensors for which L1 has no room, each with the call that needs theirs.
 
-        Those go first that hold the most memory for the longest, for each call that touches them.
+        Those go first that hold their bytes for the longest, for each call that touches them.
         """
         chip, used = self.tuner.chip, 0
         live: dict[Storage, int] = {}
@@ -73,7 +104,7 @@ class Flow:
                 elif storage.is_movable:
                     live[storage], used = size, used + size
                     if span > SOON:
-                        lasting[storage] = size * span / len(storage.ops)
+                        lasting[storage] = span / len(storage.ops)
             while used > room and lasting:
                 worst = max(lasting, key=lasting.__getitem__)
                 found[worst], used = op, used - live.pop(worst)

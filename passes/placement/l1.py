@@ -7,12 +7,12 @@ from ttc.hardware.program import Note
 from ttc.hardware.tensors import DRAM
 from ttc.passes.context import PassContext
 from ttc.passes.lifetimes import Storage, blocks_of, has_control_flow, uses
+from ttc.passes.placement.attempts import best_attempt
 from ttc.passes.placement.commit import commit
 from ttc.passes.placement.flow import Flow
-from ttc.passes.placement.search import Placement, search
+from ttc.passes.placement.search import Placement
 from ttc.passes.placement.semaphores import beside_semaphores
 from ttc.passes.placement.tuner import Tuner
-from ttc.passes.placement.ways import Ways
 from ttc.passes.placement.weights import shard_weights
 
 
@@ -44,18 +44,12 @@ def _in_l1_across_control_flow(block: Block) -> Tensor | None:
 def _place(block: Block, tuner: Tuner, context: PassContext) -> None:
     """Leaves the block as it is, unless another placement both fits and is estimated faster."""
     flow = Flow(block, tuner, is_traced=context.is_traced)
-    ways, spills = Ways(flow), flow.burdens()
-    best = search(flow, ways, spills)
-    # A tensor that has to leave L1 may do better never to enter it, which adds no op.
-    if best and (evicted := _evictions(best)):
-        other = search(flow, ways, spills | evicted)
-        if other and other.price <= best.price:
-            best, spills = other, spills | evicted
-    if best is None or best.ns > flow.ns * (1 + 1e-9):
+    if (attempt := best_attempt(flow)) is None:
         why = "every tensor of this block stays in DRAM: no placement in L1 both fits and is faster"
         context.notes.append(Note("spilled", why, block.terminator.source))
         return
-    for verb, tensors in ("stays in", _left_out(flow, best) | spills), ("moves to", _evictions(best)):
+    best = attempt.placement
+    for verb, tensors in ("stays in", _left_out(flow, best) | attempt.banned), ("moves to", best.evictions()):
         for storage, crowding in tensors.items():
             maker = storage.ops[0]
             why = f"{storage.root.spec} from {maker.name} {verb} DRAM: L1 is too full at {crowding.name}"
@@ -74,7 +68,3 @@ def _left_out(flow: Flow, placement: Placement) -> dict[Storage, Op]:
                 if tightest.room < flow.l1_bytes(storage):
                     found[storage] = tightest.op
     return found
-
-
-def _evictions(placement: Placement) -> dict[Storage, Op]:
-    return {storage: step.op for step in placement.steps() for storage in step.evicted}

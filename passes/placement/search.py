@@ -20,11 +20,18 @@ WIDTH = 10  # placements kept after each call
 MOST_TRIALS = 8 * WIDTH  # for one call, once a placement has been found
 
 
+class Eviction(NamedTuple):
+    """A tensor goes to DRAM before a call, to make room."""
+
+    storage: Storage
+    option: Option
+
+
 class Step(NamedTuple):
     """How one call is made."""
 
     op: Op
-    evicted: tuple[Storage, ...]  # these go to DRAM first, to make room
+    evicted: tuple[Eviction, ...]
     way: Way
     option: Option
     room: int  # of each core's L1, that the call leaves free
@@ -36,7 +43,7 @@ class Placement(NamedTuple):
     ns: float
     l1: Occupancy
     last: Step | None = None
-    evicted: tuple[Storage, ...] = ()  # since then
+    evicted: tuple[Eviction, ...] = ()  # since then
 
     def steps(self) -> list[Step]:
         steps, step = [], self.last
@@ -44,6 +51,14 @@ class Placement(NamedTuple):
             steps.append(step)
             step = step.previous
         return steps[::-1]
+
+    def calls(self) -> Iterator[Option]:
+        for step in self.steps():
+            yield from (move.option for move in (*step.evicted, *step.way.moves))
+            yield step.option
+
+    def evictions(self) -> dict[Storage, Op]:
+        return {eviction.storage: step.op for step in self.steps() for eviction in step.evicted}
 
 
 def search(flow: Flow, ways: Ways, banned: Collection[Storage]) -> Placement | None:
@@ -84,20 +99,23 @@ class _Turn:
         for start in starts:
             self._open(start)
         kept: dict[tuple[Memories, bool], Placement] = {}
-        relieved, count = set(), 0
-        while self._trials and len(kept) < WIDTH and count < MOST_TRIALS:
+        relieved, count, is_open = set(), 0, False
+        # One placement without shards always goes on, since any call can follow it with no move.
+        while self._trials and (len(kept) < WIDTH or not is_open) and count < MOST_TRIALS:
             price, _, start, ways, at, rung = heapq.heappop(self._trials)
             way, count = ways[at], count + bool(kept)
             if not rung:
                 self._push(start, ways, at + 1, 0)
             lying = self._lying_after(start, way)
-            if kept and self._is_outdone(price, lying, kept):
+            has_shards = any(memory.is_sharded for memory in lying)
+            if kept and ((has_shards and len(kept) >= WIDTH) or self._is_outdone(price, lying, kept)):
                 continue
             if l1 := self._occupy(start.l1, way, way.options[rung]):
                 option = way.options[rung]
                 ns = start.ns + option.ns + sum(move.option.ns for move in way.moves)
                 step = Step(self._op, start.evicted, way, option, l1.floor - option.l1_bytes, start.last)
                 kept.setdefault((lying, l1.is_exact), Placement(price, ns, l1, step))
+                is_open |= not has_shards
                 continue
             self._push(start, ways, at, rung + 1)
             if start.l1 not in relieved:
@@ -143,12 +161,8 @@ class _Turn:
                 return best.price + sum(self._move_price(*each) for each in triples if each[1] != each[2]) <= price
         return False
 
-    def _move(self, storage: Storage, old: Memory, new: Memory) -> Option | None:
-        spec = storage.root.spec
-        return self._flow.tuner.move(spec._replace(memory=old), spec._replace(memory=new))
-
     def _move_price(self, storage: Storage, old: Memory, new: Memory) -> float:
-        option = self._move(storage, old, new)
+        option = self._ways.move(storage.root.spec, old, new)
         return self._ways.price(option) if option else float("inf")
 
     def _occupy(self, before: Occupancy, way: Way, option: Option) -> Occupancy | None:
@@ -184,8 +198,8 @@ class _Turn:
         }
         if idle:
             lowest = min(idle, key=lambda storage: idle[storage].address)
-            option, l1 = self._move(lowest, idle[lowest].memory, DRAM), start.l1.copy()
+            option, l1 = self._ways.move(lowest.root.spec, idle[lowest].memory, DRAM), start.l1.copy()
             if option and l1.launch(option.scratch, ()):
                 l1.free(lowest)
                 price, ns = start.price + self._ways.price(option), start.ns + option.ns
-                yield Placement(price, ns, l1, start.last, (*start.evicted, lowest))
+                yield Placement(price, ns, l1, start.last, (*start.evicted, Eviction(lowest, option)))

@@ -39,6 +39,7 @@ class Tuner:
     def __init__(self, chip: Chip) -> None:
         self.chip = chip
         self._options: dict[Any, list[Option]] = {}
+        self._verdicts: dict[Any, bool] = {}
         self._shardings: dict[Any, list[Memory]] = {}
         self._arrangements: dict[Any, list[Mapping[int, Memory]]] = {}
         self._moves: dict[tuple[TensorSpec, TensorSpec], Option | None] = {}
@@ -53,6 +54,13 @@ class Tuner:
             call = op.moved(specs)
             found = self._options[key] = self._search(call.consuming(spent) if spent else call)
         return found
+
+    def accepts(self, op: Any, specs: Specs) -> bool:
+        """Under any config. The op's own is tried first, which spares most searches."""
+        key = _key(op, specs)
+        if key not in self._verdicts:
+            self._verdicts[key] = bool(self.price(op.moved(specs)) or self.options(op, specs))
+        return self._verdicts[key]
 
     def shardings(self, op: Any, specs: Specs) -> list[Memory]:
         """The sharded memories in which the op could leave its result at no extra cost."""

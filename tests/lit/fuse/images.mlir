@@ -45,17 +45,3 @@ func.func @channels_are_summed_before_they_are_grouped(%x: tensor<1x64x32xf32>) 
   %1 = "ttir.sum"(%0) <{dim_arg = [1, 3], keep_dim = true}> : (tensor<1x64x8x4xf32>) -> tensor<1x1x8x1xf32>
   return %1 : tensor<1x1x8x1xf32>
 }
-
-// CHECK-LABEL: @patches_become_channels
-// CHECK: "ttir.conv2d"{{.*}}stride = [2, 1]{{.*}}(tensor<1x8x4x6xbf16>, tensor<4x6x2x1xbf16>)
-func.func @patches_become_channels(%x: tensor<1x8x8x3xbf16>, %w: tensor<4x3x2x2xbf16>) -> tensor<1x4x4x4xbf16> {
-  %0 = "ttir.conv2d"(%x, %w) <{stride = [2, 2], padding = [0, 0, 0, 0], dilation = [1, 1], groups = 1}> : (tensor<1x8x8x3xbf16>, tensor<4x3x2x2xbf16>) -> tensor<1x4x4x4xbf16>
-  return %0 : tensor<1x4x4x4xbf16>
-}
-
-// CHECK-LABEL: @a_window_that_ends_inside_a_stride_stays
-// CHECK: "ttir.conv2d"(%arg0, %arg1)
-func.func @a_window_that_ends_inside_a_stride_stays(%x: tensor<1x8x8x3xbf16>, %w: tensor<4x3x3x3xbf16>) -> tensor<1x4x4x4xbf16> {
-  %0 = "ttir.conv2d"(%x, %w) <{stride = [2, 2], padding = [1, 1, 1, 1], dilation = [1, 1], groups = 1}> : (tensor<1x8x8x3xbf16>, tensor<4x3x3x3xbf16>) -> tensor<1x4x4x4xbf16>
-  return %0 : tensor<1x4x4x4xbf16>
-}

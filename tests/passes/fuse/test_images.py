@@ -93,27 +93,28 @@ def convolutions_of(program):
 @pytest.mark.parametrize(
     ("taps", "stride", "edge", "precision", "channels"),
     [
-        (4, 4, (0, 0), "accurate", 12),
-        (4, 2, (2, 2), "accurate", 6),
-        (7, 2, (3, 3), "accurate", 3),
-        (7, 2, (3, 3), "balanced", 6),
-        (3, 2, (0, 1), "balanced", 6),
-        (7, 4, (3, 2), "balanced", 12),
+        (4, 2, (2, 2), "accurate", 12),
+        (7, 2, (3, 3), "accurate", 12),
+        (7, 2, (3, 3), "balanced", 12),
+        (3, 2, (0, 1), "balanced", 12),
+        (7, 4, (3, 2), "balanced", 48),
     ],
 )
-def test_a_stem_folds_its_stride_where_that_adds_no_tap_or_values_are_finite(taps, stride, edge, precision, channels):
+def test_a_stem_folds_its_strides_into_its_channels(taps, stride, edge, precision, channels):
     x, w = (draw("int32", *shape, low=-2, high=2).astype("bfloat16") for shape in ((2, 12, 16, 3), (taps, taps, 3, 8)))
     program = check(convolution(stride, edge), x, w, tolerance=0, precision=precision)
     assert [op.in_channels for op in convolutions_of(program)] == [channels]
 
 
-def test_the_mean_of_each_small_image_is_a_pool():
+def test_the_mean_of_each_small_image_is_a_product():
     x, w = bf16(3, 7, 5, 8), bf16(3, 3, 8, 40)
     program = check(lambda x, w: convolution(1, (1, 1))(x, w).mean((1, 2)), x, w, tolerance=2e-2)
-    assert "ttnn.avg_pool2d" in program.report()["ops"]
+    assert "ttnn.matmul" in program.report()["ops"]
 
 
-def test_a_convolution_that_barely_fits_whole_is_sliced_where_that_is_faster():
+def test_a_depthwise_convolution_that_barely_fits_takes_short_blocks_and_no_slices():
     x, w = (jax.ShapeDtypeStruct(shape, "bfloat16") for shape in ((10, 49, 64, 144), (3, 3, 1, 144)))
     program = ttc.compile(convolution(1, (1, 1), feature_group_count=144), x, w, target="n150")
-    assert [op.slicing.count > 0 for op in convolutions_of(program)] == [True]
+    assert [(op.slicing.count, op.conv_config.act_block_h_override < 512) for op in convolutions_of(program)] == [
+        (0, 1)
+    ]

@@ -8,11 +8,13 @@ import jax.numpy as jnp
 import pytest
 from jax import lax
 
+from support.compare import check, f32
 from support.real_ttnn import needs_ttnn, replay, restart_mock
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
 from ttc.hardware.estimate import estimate_program
 from ttc.hardware.plan import plan_memory
+from ttc.passes.placement import batches
 
 
 def array(*shape, dtype=jnp.bfloat16):
@@ -102,6 +104,34 @@ def test_a_spill_is_noted_with_its_cause():
     assert notes
     assert all("bfloat16[6144, 6144]" in note.text and "L1 is too full at ttnn." in note.text for note in notes)
     assert not [note for note in compiled(function, [array(64, 64)]).notes if note.kind == "spilled"]
+
+
+def bottlenecks(x, stem, blocks):
+    x = jax.nn.relu(convolve(x, stem, 2))
+    for reduce, middle, expand in blocks:
+        x = jax.nn.relu(x + convolve(jax.nn.relu(convolve(convolve(x, reduce), middle)), expand))
+    return lax.reduce_window(x, -jnp.inf, lax.max, (1, 4, 4, 1), (1, 4, 4, 1), "VALID")
+
+
+def bottleneck_arguments(make, batch, side, wide, thin):
+    block = [make(1, 1, wide, thin), make(3, 3, thin, thin), make(1, 1, thin, wide)]
+    return make(batch, side, side, 3), make(3, 3, 3, wide), [block] * 2
+
+
+@pytest.mark.parametrize("batch", [16, 48])
+def test_a_residual_stream_that_fills_l1_never_leaves_it(batch):
+    """Two of its tensors fit, for 16 images, and three do not."""
+    program = compiled(bottlenecks, bottleneck_arguments(array, batch, 112, 256, 64))
+    made = [op.result for op in program.main.walk() if op.name in ("ttnn.conv2d", "ttnn.matmul", "ttnn.add")]
+    assert len(made) == (1 + 2 * 4) * batch // 16
+    assert all(spec.memory.is_sharded for spec in made)
+
+
+def test_a_batch_in_parts_gives_the_same_values(monkeypatch):
+    monkeypatch.setattr(batches, "TENSOR_SHARE", 1e-3)
+    arguments = bottleneck_arguments(lambda *shape: f32(*shape) / 4, 4, 32, 16, 8)
+    program = check(bottlenecks, *arguments, tolerance=2e-2)
+    assert program.report()["ops"]["ttnn.conv2d"] > 3
 
 
 def weight_is_sharded(program):
