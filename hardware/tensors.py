@@ -9,6 +9,7 @@ from ttc.hardware.targets import L1_ALIGNMENT, TILE, Chip
 Shape = tuple[int, ...]
 
 UNDEFINED = math.nan  # as the value of tile padding, where it may hold anything
+FINITE = math.pi  # likewise, where it holds various numbers of an ordinary size
 
 TILE_BYTES = {
     "float32": 4096,

@@ -33,7 +33,7 @@ from ttc.hardware.ops.matmul_configs import (
 from ttc.hardware.ops.settings import Activation, ComputeConfig, Format, activation_cycles
 from ttc.hardware.program import from_result
 from ttc.hardware.targets import DST_TILES, TILE, Chip
-from ttc.hardware.tensors import DRAM, TILE_BYTES, Memory, TensorSpec, bank_bytes, ceil_div, round_up
+from ttc.hardware.tensors import DRAM, FINITE, TILE_BYTES, UNDEFINED, Memory, TensorSpec, bank_bytes, ceil_div, round_up
 from ttc.hardware.values.arrays import blockwise
 from ttc.hardware.values.contents import Contents
 
@@ -114,6 +114,11 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
         is_shared = self.dtype in BLOCK_FLOATS and self.result.shape[-1] % BLOCK_FLOAT_GROUP
         columns = enumerate(self.sources[1:], 1)
         return {index: 0.0 for index, spec in columns if is_shared and spec.dtype not in BLOCK_FLOATS}
+
+    def padding_left(self, given: Sequence[float]) -> float:
+        """Rows of zeros give the bias. Attention relies on that for block floats, whose padding cannot be filled."""
+        has_only_rows = self.result.shape[-1] % TILE == 0 and not self.transpose_a
+        return FINITE if has_only_rows and given[0] == 0 and self.dtype in BLOCK_FLOATS else UNDEFINED
 
     def compute(self, a: Contents, b: Contents, bias: Contents | None = None) -> Contents:
         if any(index in self.padding_needed and x and x.padding != 0 for index, x in ((1, b), (2, bias))):

@@ -19,12 +19,13 @@ from ttc.hardware import dtypes
 from ttc.hardware.errors import DeviceError
 from ttc.hardware.ops import CALLS, settings
 from ttc.hardware.ops.elementwise import Elementwise
-from ttc.hardware.tensors import DRAM, L1, has_padding, matrix
+from ttc.hardware.tensors import DRAM, FINITE, L1, has_padding, matrix
 from ttc.runtime.devices import find_card, open_device
 from ttc.runtime.devices.cards import find_ttsim
 from ttc.runtime.devices.shadow import Shadow
 
 LITTER = math.nan, 12345  # for integers, both are the number
+ORDINARY = 50  # more than any bias, and less than any litter
 NAN_IN_EVERY_FORMAT = np.uint32(0x7FC07FC0).view(np.float32)
 MOST_ELEMENTS = 1 << 16  # of a random case's tensor, with its padding, since ttsim is slow
 LANEWISE = "ttnn.add", "ttnn.exp", "ttnn.where", "ttnn.typecast"  # stand for all that move their tiles alike
@@ -58,6 +59,8 @@ def holds(handle, spec, value):
     whole = to_numpy(ttnn.reshape(tensor, tensor.padded_shape, tensor.padded_shape))
     *_, height, width = (1, 1, *spec.shape)
     whole[..., :height, :width] = value
+    if value == FINITE:
+        return (np.abs(whole) < ORDINARY).all()
     return (whole == np.array(value).astype(whole.dtype)).all()
 
 
