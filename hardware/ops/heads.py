@@ -14,6 +14,7 @@ from ttc.hardware.costs.cost import Cost
 from ttc.hardware.costs.kernel import AT_ONCE, Kernel, Machine, in_shards, stream, tile_grid
 from ttc.hardware.costs.moves import untilize_cycles
 from ttc.hardware.dtypes import NATIVE_FLOATS, TILE_FLOATS
+from ttc.hardware.expressions import Call
 from ttc.hardware.footprint import HALF_TILE, WORD_TILE, Scratch, row_tiles, width_of
 from ttc.hardware.ops.definition import DeviceOp, like
 from ttc.hardware.ops.indexing import checked_indices
@@ -26,6 +27,7 @@ from ttc.hardware.values.contents import Contents
 HEAD_FORMATS = (*NATIVE_FLOATS, "bfloat8_b")
 MOST_DECODE_USERS = 32
 ROTARY_PASSES = 4
+USER_COLUMNS = 8  # of cores, which every chip has
 
 
 class OnHeads(DeviceOp):
@@ -129,7 +131,7 @@ class SplitHeadsDecode(Split, name="ttnn.experimental.nlp_create_qkv_heads_decod
 
 class ConcatenateHeads(OnHeads, name="ttnn.transformer.concatenate_heads"):
     input_tensor: TensorSpec
-    profiled_as = "NLPConcatHeads", "(nlp)?concat(enate)?heads.*"
+    profiled_as = "NLPConcatHeads", "(nlp)?concat(enate)?heads(?!decode).*"
 
     def infer(self) -> TensorSpec:
         batch, heads, positions, size = self.input_tensor.shape
@@ -145,6 +147,52 @@ class ConcatenateHeads(OnHeads, name="ttnn.transformer.concatenate_heads"):
 
     def compute(self, x: Contents) -> Contents:
         return Contents.moved(x.array.swapaxes(1, 2).reshape(self.result.shape), self.result, x)
+
+
+class ConcatenateHeadsDecode(OnHeads, name="ttnn.experimental.nlp_concat_heads_decode"):
+    """[1, 32 users, heads, size] to one row of tiles, with a head on each core. ttnn would pad fewer users to 32."""
+
+    input_tensor: TensorSpec
+    num_heads: int
+    keeps_nan, profiled_as = True, ("NLPConcatHeadsDecode",)
+
+    def infer(self) -> TensorSpec:
+        shape = self.input_tensor.shape
+        self.require(shape[:-1] == (1, TILE, self.num_heads), f"needs [1, {TILE}, {self.num_heads}, size]")
+        return like(self.input_tensor, (1, 1, TILE, self.num_heads * shape[-1]))
+
+    @staticmethod
+    def memories(heads: int, size: int, chip: Chip) -> tuple[Memory, Memory]:
+        """Of its operand, whose cores must fill a rectangle, and of its result."""
+        users = Memory("l1", "height", (USER_COLUMNS, TILE // USER_COLUMNS), TILE, (TILE, size))
+        return users, Memory("l1", "width", chip.grid, heads, (TILE, size))
+
+    def expression(self) -> Call:
+        return super().expression().through("on_planned_cores")
+
+    def rule(self, chip: Chip) -> Scratch:
+        source, result = self.specs
+        self.require_formats(NATIVE_FLOATS, source)
+        self.require_formats((source.dtype,), result)
+        self.require_layout("tile", source, result)
+        self._require_whole_tiles(source)
+        self.require(self.num_heads <= TILE, f"takes at most {TILE} heads")
+        wanted, columns = self.memories(self.num_heads, width_of(source), chip), result.memory.grid[0]
+        same_cores = columns == chip.grid[0] or self.num_heads <= columns
+        is_placed = same_cores and (source.memory, result.memory._replace(grid=chip.grid)) == wanted
+        self.require(is_placed, "needs a user on each core of a rectangle, and leaves a head on each core")
+        return Scratch()
+
+    def cost(self, machine: Machine) -> Cost:
+        """The split in reverse: each head's core picks its row out of every user's tiles, and waits once."""
+        source, kernel = self.input_tensor, Kernel(machine, self.num_heads, self.result)
+        kernel.reader = pages(source)[0] * machine.constants.issue_cycles  # two half rows a tile, on two NoCs
+        kernel.serial = machine.read_latency(source.memory)
+        kernel.count_read(source.memory, math.prod(pages(self.result)), burst=True)
+        return kernel.finish()
+
+    def compute(self, x: Contents) -> Contents:
+        return Contents.moved(x.array.reshape(self.result.shape), self.result, x)
 
 
 class RotaryEmbedding(OnHeads, name="ttnn.experimental.rotary_embedding_hf"):

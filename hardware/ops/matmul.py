@@ -15,7 +15,7 @@ from ttc.hardware.costs.cost import Cost, in_sequence
 from ttc.hardware.costs.kernel import AT_ONCE, Kernel, Machine, in_shards, size_in_bytes, stream
 from ttc.hardware.costs.products import send_cycles
 from ttc.hardware.dtypes import BLOCK_FLOATS, TILE_FLOATS
-from ttc.hardware.expressions import Call, Expression, Name
+from ttc.hardware.expressions import Call, Expression
 from ttc.hardware.footprint import Scratch
 from ttc.hardware.formats import BLOCK_FLOAT_GROUP
 from ttc.hardware.ops.definition import DeviceOp, Kinship, like
@@ -104,9 +104,7 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
 
     def expression(self) -> Call:
         call = super().expression()
-        if not isinstance(self.program_config, BankConfig):
-            return call
-        return dataclasses.replace(call, arguments=(Name(call.path), *call.arguments), wrapper="beside_banks")
+        return call.through("on_planned_cores") if isinstance(self.program_config, BankConfig) else call
 
     @property
     def padding_needed(self) -> dict[int, float]:

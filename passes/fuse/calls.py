@@ -1,8 +1,11 @@
 """Merges neighbouring ttnn calls that one call can do."""
 
+import functools
+
 from ttc.dialects import ttnn
 from ttc.dialects.kit import Function, Op, Tensor, rewrite
 from ttc.hardware import dtypes
+from ttc.hardware.targets import TILE, Chip
 from ttc.passes.context import PassContext
 
 
@@ -65,6 +68,20 @@ def fuse_output_heads(op: ttnn.ConcatenateHeads) -> Tensor | None:
     )
 
 
+def join_decoded_heads(chip: Chip, op: ttnn.Reshape) -> Tensor | None:
+    """[1, 32 users, heads, size] to one row of tiles, in a third of a reshape's time."""
+    x = op.input_tensor
+    if not isinstance(x, ttnn.AttentionDecode) or op.shape[-2:] != (TILE, x.size // TILE):
+        return None
+    _, users, count, size = x.shape
+    if users != TILE or count > TILE or size % TILE or x.dtype not in dtypes.NATIVE_FLOATS:
+        return None
+    by_user, by_head = ttnn.ConcatenateHeadsDecode.definition.memories(count, size, chip)
+    sharded = ttnn.ToMemoryConfig(x).place(by_user)
+    joined = ttnn.ToMemoryConfig(ttnn.ConcatenateHeadsDecode(sharded, count).place(by_head))
+    return joined if joined.shape == op.shape else ttnn.Reshape(joined, op.shape)
+
+
 def merge_reshapes(op: ttnn.Reshape) -> Tensor | None:
     x = op.input_tensor
     if isinstance(x, ttnn.Reshape):
@@ -74,4 +91,5 @@ def merge_reshapes(op: ttnn.Reshape) -> Tensor | None:
 
 def fuse_calls(function: Function, context: PassContext) -> None:
     activations = fuse_result_activation, fuse_gate, fuse_clamp, fuse_relu6
-    rewrite(function.block, (*activations, fuse_output_heads, merge_reshapes))
+    heads = fuse_output_heads, functools.partial(join_decoded_heads, context.chip)
+    rewrite(function.block, (*activations, merge_reshapes, *heads))

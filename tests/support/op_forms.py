@@ -8,6 +8,7 @@ import numpy as np
 
 from support.ttnn_ops import PRECISE, experts_op, op
 from ttc.hardware.arithmetic import BINARY, UNARY
+from ttc.hardware.ops.heads import ConcatenateHeadsDecode
 from ttc.hardware.shapes import resized
 from ttc.hardware.tensors import DRAM, L1, Memory, TensorSpec, ceil_div, is_view, matrix, round_up
 
@@ -367,6 +368,14 @@ def split_heads_decode(draw, name):
     x = draw.tensor((1, 1, batch, (count + 2 * groups) * size))
     results = [by_user(draw, x._replace(shape=(1, batch, n, size))) for n in (count, groups, groups)]
     return operation(name, results, input_tensor=x, num_heads=count, num_kv_heads=groups)
+
+
+@form("experimental.nlp_concat_heads_decode")
+def concatenate_heads_decode(draw, name):
+    _, count, _, _, size = heads(draw)
+    users, joined = ConcatenateHeadsDecode.memories(count, size, draw.chip)
+    x = draw.tensor((1, 32, count, size))._replace(memory=users)
+    return operation(name, x._replace(shape=(1, 1, 32, count * size), memory=joined), input_tensor=x, num_heads=count)
 
 
 @form("transformer.concatenate_heads")

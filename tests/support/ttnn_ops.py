@@ -166,6 +166,9 @@ def _transformer():
     yield op(
         "experimental.nlp_create_qkv_heads_decode", [one_q, one_k, one_k], input_tensor=tiled(1, 1, 1, 512), **heads
     )
+    users, by_head = Memory("l1", "height", (8, 4), 32, (32, 64)), Memory("l1", "width", (4, 1), 4, (32, 64))
+    every_user = {"input_tensor": tiled(1, 32, 4, 64, memory=users), "num_heads": 4}
+    yield op("experimental.nlp_concat_heads_decode", tiled(1, 1, 32, 256, memory=by_head), **every_user)
     decoding = {"cos_cache": angles, "sin_cache": angles, "is_decode_mode": True}
     yield op("experimental.rotary_embedding_hf", one_q, input_tensor=one_q, **decoding)
     position = rows(1, dtype="int32")

@@ -287,6 +287,7 @@ _READERS: dict[type[DeviceOp], Callable[..., Price | None]] = {
     heads.SplitHeadsDecode: _plain,
     heads.SplitHeads: _split_heads,
     heads.ConcatenateHeads: _plain,
+    heads.ConcatenateHeadsDecode: _plain,
     heads.RotaryEmbedding: _plain,
     heads.PagedUpdateCache: _update_cache,
     attention.Attention: _attention,

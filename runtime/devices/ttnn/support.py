@@ -104,9 +104,9 @@ def point_to_point(tensor: Any, sender: Any, receiver: Any, **keywords: Any) -> 
     return ttnn.point_to_point(tensor, sender, receiver, **keywords)
 
 
-def beside_banks(product: Callable[..., Any], *operands: Any, memory_config: Any, **keywords: Any) -> Any:
-    """Whatever it is asked, ttnn lays this product's result along the card's rows, which may be longer than planned."""
-    result = product(*operands, memory_config=memory_config, **keywords)
+def on_planned_cores(call: Callable[..., Any], *operands: Any, memory_config: Any, **keywords: Any) -> Any:
+    """Whatever it is asked, this call lays its result along the card's rows, which may be longer than planned."""
+    result = call(*operands, memory_config=memory_config, **keywords)
     corners = (each.shard_spec.grid.bounding_box().end for each in (result.memory_config(), memory_config))
     if len({corner.x for corner in corners}) == 1:
         return result
