@@ -88,6 +88,9 @@ class SplitHeads(Split, name="ttnn.transformer.split_query_key_value_and_split_h
     def cost(self, machine: Machine) -> Cost:
         return self._regroup(machine, self.input_tensor, width_of(self.result))
 
+    def padding_left(self, given: Sequence[float]) -> float:
+        return given[0]
+
     def compute(self, x: Contents) -> tuple[Contents, ...]:
         query, key, value = (part.swapaxes(1, 2) for part in self._parts(x))
         parts = query, key.mT if self.transpose_key else key, value
