@@ -66,7 +66,9 @@ TTIR_PASSES = (
     Pass("ttir-find-writes", fuse.find_writes, 1),
     Pass("ttir-fuse-layers", fuse.fuse_layers, 1),
     Pass("ttir-fuse-caches", fuse.fuse_caches, 1),
+    Pass("ttir-pad-heads", fuse.pad_heads, 1),
     Pass("ttir-fuse-heads", fuse.fuse_heads, 1),
+    Pass("ttir-arrange-images", fuse.arrange_images, 1),
     Pass("ttir-fold-layers", fuse.fold_layers, 1),
 )
 TTNN_PASSES = (
@@ -80,6 +82,7 @@ TTNN_PASSES = (
     Pass("ttir-decompose", decompose_ops),
     Pass("ttir-bound-masks", remedies.bound_masks),
     Pass("ttir-fit-to-banks", fit_to_banks, 2),
+    Pass("ttir-sum-pixels", fuse.sum_pixels, 1),
     Pass("ttir-prepare-weights", prepare_weights),
     Pass("ttir-share-rows", share_rows, 1),
     Pass("ttir-emulate-types", emulate_types),

@@ -14,9 +14,7 @@ from ttc.passes.fuse import (
     blind_rows,
     convolution,
     decoding,
-    enlarging,
     experts,
-    groups,
     head_gradients,
     labels,
     linear,
@@ -31,11 +29,24 @@ from ttc.passes.fuse import (
 from ttc.passes.fuse.caches import find_writes, fuse_caches
 from ttc.passes.fuse.calls import fuse_calls
 from ttc.passes.fuse.heads import fuse_any_concatenation, fuse_heads
+from ttc.passes.fuse.images import arrange_images
+from ttc.passes.fuse.padded_heads import pad_heads
+from ttc.passes.fuse.pixel_sums import sum_pixels
 from ttc.passes.fuse.stems import fold_stem
 from ttc.passes.simplify import NORMAL_FORM
 from ttc.passes.statics import Statics
 
-__all__ = ["find_writes", "fold_layers", "fuse_caches", "fuse_calls", "fuse_heads", "fuse_layers"]
+__all__ = [
+    "arrange_images",
+    "pad_heads",
+    "sum_pixels",
+    "find_writes",
+    "fold_layers",
+    "fuse_caches",
+    "fuse_calls",
+    "fuse_heads",
+    "fuse_layers",
+]
 
 _FUSED = (
     *(ttir.Linear, ttir.Conv2d, ttir.Pool2d, ttir.Norm, ttir.Softmax, ttir.LogSoftmax, ttir.Gelu, ttir.GeluTanh),
@@ -73,9 +84,6 @@ def _turn_products(function: Function, context: PassContext, *, changed: bool) -
 def fold_layers(function: Function, context: PassContext) -> None:
     """What must know the weights, or would hide a larger layer if it came first."""
     head_gradients.split_remaining_heads(function.block)
-    groups.refold_groups(function.block)
-    if enlarging.gather_enlargements(function.block):
-        rewrite(function.block, NORMAL_FORM)
     statics = Statics(function, context)
     folds = convolution.fold_channel_arithmetic, fold_stem, linear.fuse_transposes
     on_weights = [functools.partial(fold, statics) for fold in folds]

@@ -1,6 +1,7 @@
 """A matrix product takes in its bias, its activation and its transposes."""
 
 import itertools
+import math
 
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
@@ -10,6 +11,8 @@ from ttc.passes.fuse.formulas import either_order
 from ttc.passes.statics import Statics
 
 ACTIVATION_NAMES = {kind: name for name, kind in ttir.ACTIVATIONS.items()}
+
+MAX_STACKED = 16  # matrices
 
 
 def _unshared_product(x: Tensor) -> ttir.Matmul | None:
@@ -45,8 +48,10 @@ def fuse_linear_activation(op: ttir.Relu | ttir.Silu | ttir.Sigmoid | ttir.Gelu 
 
 
 def fuse_transposes(statics: Statics, op: ttir.Matmul) -> Tensor | None:
-    """A weight is better transposed once, when it is prepared."""
-    for name, x in ("a", op.a), ("b", op.b):
+    """A weight is better transposed once, when it is prepared. So are many small matrices with one right operand,
+    since ttnn would multiply them one after another."""
+    is_stack = op.b.rank == 2 and op.a.size > MAX_STACKED * math.prod(op.a.shape[-2:])
+    for name, x in (("a", op.a), ("b", op.b))[is_stack:]:
         swaps = isinstance(x, ttir.Permute) and x.permutation == (*range(x.rank - 2), x.rank - 1, x.rank - 2)
         if swaps and isinstance(x, ttir.Permute) and x not in statics and op.dtype in NATIVE_FLOATS:
             return op.clone(**{name: x.input, f"transpose_{name}": not getattr(op, f"transpose_{name}")})

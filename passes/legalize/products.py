@@ -11,6 +11,7 @@ from jaxlib.mlir.dialects import stablehlo
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware.targets import TILE
 from ttc.hardware.tensors import Shape
 from ttc.passes.legalize import transposed
 from ttc.passes.legalize.reader import Source, handles
@@ -95,13 +96,18 @@ def convolution(op: Source) -> Tensor:
     order = [numbers.output_batch_dimension, *numbers.output_spatial_dimensions, numbers.output_feature_dimension]
     groups, batch_groups = op.attribute("feature_group_count"), op.attribute("batch_group_count")
     geometry = _Geometry(strides, padding, dilations, groups, _precision(op))
-    is_transposed = max(spacing, default=1) > 1 == max(*strides, *dilations, groups, batch_groups)
+    is_transposed = max(spacing, default=1) > 1 == max(*strides, *dilations, batch_groups)
     if is_transposed and transposed.has_phases(image, kernel, spacing, padding):
 
         def convolve(part: Tensor, taps: Tensor, edges: transposed.Padding) -> Tensor:
             return _convolve(part, taps, dataclasses.replace(geometry, padding=edges))
 
-        return build.unpermute(transposed.by_phases(image, kernel, spacing, padding, convolve), order)
+        if groups == 1 and kernel.shape[0] % TILE == 0:
+            return build.unpermute(transposed.by_phases(image, kernel, spacing, padding, convolve), order)
+        larger = build.unpermute(transposed.by_shuffle(image, kernel, spacing, padding, convolve), order)
+        starts = dict(zip(order[1:], transposed.first_pixels(kernel, spacing, padding)))
+        begins = [starts.get(d, 0) for d in range(larger.rank)]
+        return build.slice_(larger, begins, [begin + size for begin, size in zip(begins, op.spec.shape)])
     if any(step > 1 for step in spacing) or any(edge < 0 for pair in padding for edge in pair):
         image = build.pad(image, 0, [(0, 0), *padding, (0, 0)], [0, *(step - 1 for step in spacing), 0])
         padding = [(0, 0)] * rank

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware.targets import TILE
 from ttc.hardware.tensors import Shape, ceil_div
 
 Padding = Sequence[tuple[int, int]]
@@ -53,3 +54,32 @@ def by_phases(
     return build.slice_along(
         build.reshape(joined, (*joined.shape[: axis + 1], count * step, *rest)), axis + 1, 0, length
     )
+
+
+def by_shuffle(image: Tensor, kernel: Tensor, spacing: Shape, padding: Padding, convolve: Convolve) -> Tensor:
+    """One convolution with all phases as channels, and a pixel shuffle. It gives a few pixels more on each side.
+
+    For channels that fill no tile, whose phases would be joined in mostly padding, and for groups.
+    """
+    rank, (out, given, *taps) = len(spacing), kernel.shape
+    whole = build.pad(kernel, 0, [(0, 0), (0, 0), *((-count % step, 0) for count, step in zip(taps, spacing))])
+    counts = [ceil_div(count, step) for count, step in zip(taps, spacing)]
+    split = build.reshape(whole, (out, given, *itertools.chain(*zip(counts, spacing))))
+    phases = build.permute(split, (0, *range(3, split.rank, 2), 1, *range(2, split.rank, 2)))
+    phases = build.reshape(build.reverse(phases, range(1, rank + 1)), (-1, given, *counts))
+    edges = []
+    for size, count, own, step, (low, high) in zip(image.shape[1:], counts, taps, spacing, padding):
+        edges.append((count - 1 - (own - 1 - low) // step, max(ceil_div((size - 1) * step + high + 1, step) - size, 0)))
+    (low, high), width = edges[-1], image.shape[-2] + sum(edges[-1]) - counts[-1] + 1
+    if -width % TILE < width // 2:  # rows of whole tiles are shuffled faster
+        edges[-1] = low, high + -width % TILE
+    planes = convolve(image, phases, edges)
+    pixels = build.reshape(planes, (*planes.shape[:-1], out, *spacing))
+    order = itertools.chain(*zip(range(1, rank + 1), range(rank + 2, pixels.rank)))
+    sides = (size * step for size, step in zip(planes.shape[1:], spacing))
+    return build.reshape(build.permute(pixels, (0, *order, rank + 1)), (image.shape[0], *sides, out))
+
+
+def first_pixels(kernel: Tensor, spacing: Shape, padding: Padding) -> list[int]:
+    """Where the result begins in what `by_shuffle` gives."""
+    return [(taps - 1 - low) % step for taps, step, (low, _) in zip(kernel.shape[2:], spacing, padding)]

@@ -14,6 +14,7 @@ from ttc.dialects import ttir, ttnn
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
 from ttc.hardware import dtypes
+from ttc.hardware.shapes import resized, swapped
 from ttc.hardware.targets import FACE, TILE
 from ttc.hardware.tensors import Shape, has_padding, round_up
 from ttc.passes.lower.chains import FILL, MAX_POSITIONS
@@ -78,30 +79,31 @@ def pick_rows(
 
 def pick_columns(forms: Forms, x: Tensor, positions: np.ndarray) -> Tensor | None:
     if x.shape[-1] * positions.size > MAX_CHOICES:
-        return None
+        return pick_turned_rows(forms, x, x.rank - 1, positions)
     choices = (np.arange(x.shape[-1])[:, None] == positions).astype(dtypes.numpy_dtype("bfloat16"))
     matrix = forms.tiled(build.constant(choices))
     return ttnn.Matmul(x, matrix, x.dtype, False, False, None, None, compute_config(forms.context))
 
 
-def _transposed(x: Tensor) -> Tensor:
+def transposed(x: Tensor) -> Tensor:
     return ttnn.Permute(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
 
 
 def pick_rows_as_columns(forms: Forms, x: Tensor, positions: np.ndarray) -> Tensor | None:
     """The same rows of each matrix. Rows that end inside a tile are slow to look up."""
-    picked = pick_columns(forms, _transposed(x), positions)
-    return picked and _transposed(picked)
+    picked = pick_columns(forms, transposed(x), positions)
+    return picked and transposed(picked)
 
 
-def pick_columns_as_rows(forms: Forms, x: Tensor, positions: np.ndarray) -> Tensor | None:
-    """For rows too long to multiply."""
-    *leading, height, width = x.shape
-    if height < FACE or x.size // (height * width) * positions.size > MAX_POSITIONS:
+def pick_turned_rows(forms: Forms, x: Tensor, dimension: int, positions: np.ndarray) -> Tensor | None:
+    """Along the last dimension or a leading one, in the transpose: for rows too long to multiply, or too short."""
+    *counts, width = swapped(x.shape, -1, -2)
+    axis = min(dimension, x.rank - 2)
+    if width < FACE or math.prod(resized(tuple(counts), axis, max(counts[axis], positions.size))) > MAX_POSITIONS:
         return None
-    starts = np.arange(0, x.size // height, width)[:, None]
-    rows = np.where(positions == FILL, FILL, starts + positions).reshape(-1)
-    return _transposed(pick_rows(forms, [_transposed(x)], height, rows, (*leading, positions.size, height)))
+    rows = np.arange(math.prod(counts), dtype=np.int32).reshape(counts).take(positions, axis)
+    rows[(slice(None),) * axis + (positions == FILL,)] = FILL
+    return transposed(pick_rows(forms, [transposed(x)], width, rows.reshape(-1), (*rows.shape, width)))
 
 
 def _reordering(given: Sequence[Run], wanted: Sequence[Run]) -> np.ndarray:
@@ -150,7 +152,7 @@ class Shuffle(NamedTuple):
             place, width = self.stored.index(pivot), x.shape[-1]
             before, between = _extent(self.stored[:place]), _extent(self.stored[place + 1 :]) // width
             if between == 1:
-                turned = _transposed(shaped(x, (before, pivot[0], width)))
+                turned = transposed(shaped(x, (before, pivot[0], width)))
             else:
                 turned = ttnn.Permute(shaped(x, (before, pivot[0], between, width)), (0, 2, 3, 1))
         elif pivot != self.stored[-1]:

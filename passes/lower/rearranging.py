@@ -4,6 +4,7 @@ Tiles make a move slow if it cuts them apart, or passes through a shape whose la
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,12 +16,12 @@ from ttc.dialects.kit import Op, Tensor
 from ttc.hardware import dtypes
 from ttc.hardware.errors import DeviceError
 from ttc.hardware.estimate import estimate
-from ttc.hardware.targets import TILE
+from ttc.hardware.targets import FACE, TILE
 from ttc.hardware.tensors import DRAM, Shape, is_view
 from ttc.passes.lower import chains, lookups
 from ttc.passes.lower.forms import Forms, convert
 from ttc.passes.remedies.nan import watch
-from ttc.passes.views import View
+from ttc.passes.views import View, merged
 
 LEAST_SIZE = 1 << 15  # elements; a smaller move costs little more than its launch
 FAST_ENOUGH = 2.5  # times a copy of the result
@@ -71,25 +72,37 @@ def _with_rows_of(source: Tensor, x: Tensor) -> Tensor:
     return lookups.shaped(x, x.shape if x.rank > 1 and x.shape[-1] == source.shape[-1] else (1, *source.shape))
 
 
+def _picked(forms: Forms, line: chains.Selection, dimension: int, x: Tensor) -> Tensor | None:
+    (source,) = line.sources
+    if dimension == source.rank - 1:
+        return lookups.pick_columns(forms, _with_rows_of(source, x), line.positions)
+    if dimension == source.rank - 2:
+        return lookups.pick_rows_as_columns(forms, lookups.shaped(x, source.shape), line.positions)
+    return lookups.pick_turned_rows(forms, lookups.shaped(x, source.shape), dimension, line.positions)
+
+
+def _shuffled(forms: Forms, view: View, shape: Shape, x: Tensor) -> Tensor | None:
+    """A result with a few channels last is made with them first."""
+    is_turned = shape[-1] < FACE
+    if is_turned:
+        if (runs := view.split(shape)) is None:
+            return None
+        view, shape = view._replace(runs=merged(itertools.chain(runs[-1], *runs[:-1]))), (shape[-1], *shape[:-1])
+    shuffle = lookups.Shuffle.of(view, shape)
+    found = shuffle and shuffle.build(forms, _with_rows_of(view.source, x), shape)
+    return ttnn.Permute(lookups.shaped(found, shape), (*range(1, len(shape)), 0)) if found and is_turned else found
+
+
 def _ways(forms: Forms, op: Tensor, shape: Shape) -> Iterator[_Way]:
     if rows := chains.rows_selected(op):
         yield _Way(rows.sources, lambda *xs: lookups.pick_rows(forms, xs, *rows[1:3], shape, rows.fill), fill=rows.fill)
-    if columns := chains.line_selected(op, op.rank - 1):
-        for pick in lookups.pick_columns, lookups.pick_columns_as_rows:
-            yield _Way(
-                columns.sources,
-                lambda x, pick=pick: pick(forms, _with_rows_of(columns.sources[0], x), columns.positions),
-            )
-    if lines := chains.line_selected(op, op.rank - 2):
-        whole = lines.sources[0].shape
-        yield _Way(
-            lines.sources, lambda x: lookups.pick_rows_as_columns(forms, lookups.shaped(x, whole), lines.positions)
-        )
+    for dimension in range(op.rank):
+        if (dimension >= op.rank - 2 or op.shape[-1] < FACE) and (line := chains.line_selected(op, dimension)):
+            yield _Way(line.sources, functools.partial(_picked, forms, line, dimension))
     if isinstance(op, ttir.Permute) and len((view := _permutation(op)).runs) > 1:
         for in_rows in False, True:
             yield _Way([view.source], functools.partial(_permuted, view, in_rows), takes_any_format=True)
-        if shuffle := lookups.Shuffle.of(view, shape):
-            yield _Way([view.source], lambda x: shuffle.build(forms, _with_rows_of(view.source, x), shape))
+        yield _Way([view.source], functools.partial(_shuffled, forms, view, shape))
 
 
 def _by_bytes(way: _Way, sources: Sequence[Tensor]) -> Tensor | None:
@@ -169,7 +182,7 @@ class Rearranger:
     def _fastest(self, op: Tensor, best: Tensor) -> Tensor:
         shape = _wanted_shape(op)
         old = self._calls_to(finished := lookups.shaped(best, shape))
-        if self._price(old) < FAST_ENOUGH * self._price([ttnn.Neg(finished)]):
+        if self._price(old) < FAST_ENOUGH * self._price_of(ttnn.Neg(finished)):
             return best
         for way in _ways(self._forms, op, shape):
             if (found := self._built(op, way)) is not None:
@@ -199,8 +212,9 @@ class Rearranger:
         return calls
 
     def _price(self, calls: Iterable[Any]) -> float:
-        """Infinite where ttnn would refuse one."""
-        return math.fsum(map(self._price_of, calls))
+        """Infinite where ttnn would refuse one. The calls that cut and join bytes will share two kernels."""
+        moves = (call for call in calls if not isinstance(call, ttnn.Elementwise) or call.dtype == "bfloat16")
+        return math.fsum(map(self._price_of, moves))
 
     def _price_of(self, call: Any) -> float:
         key = call.name, call.properties, *[x.spec for x in (*call.operands, call)]
