@@ -14,7 +14,8 @@ class Precision:
     activations: str = ""
     math_fidelity: str = "HiFi4"  # the most that `auto` chooses
     assumes_finite: bool = False  # a value may be multiplied by 0, or have a mask added, in order to drop it
-    assumes_positions_in_cache: bool = False  # in decoding with a sliding window
+    assumes_positions_in_cache: bool = False  # for a sliding window, and for a chunk of a prompt
+    rounds_angles: bool = False  # of a rotary embedding, from float32 to bfloat16
     follows_requests: bool = True  # of a product, for more precision
     keeps_float32: bool = True  # in softmax and norms, where ttnn's own keep 10 bits
     roughens_encoders: bool = False  # their attention takes sums of 16 bits and the chip's rough exponential
@@ -28,6 +29,7 @@ _BALANCED = Precision(
     caches="bfloat8_b",
     activations="bfloat8_b",
     assumes_finite=True,
+    rounds_angles=True,
     assumes_positions_in_cache=True,
     follows_requests=False,
     roughens_encoders=True,

@@ -164,11 +164,16 @@ class ConcatenateHeads(TensorOp, name="ttir.concatenate_heads"):
 
 
 class RotaryEmbedding(TensorOp, name="ttir.rotary_embedding"):
-    """x * cos + [-x2, x1] * sin, for heads. The angles are [1, 1, positions, size], or [batch, 1, 1, size]."""
+    """x * cos + [-x2, x1] * sin, for heads. The angles are [1, 1, positions, size], or [batch, 1, 1, size].
+
+    x1 and x2 are the halves of the first `width` elements, or if `interleaved`, the even and the odd ones.
+    """
 
     input: Tensor
     cos: Tensor
     sin: Tensor
+    interleaved: bool | None = None
+    width: int | None = None
 
     def infer(self) -> TensorSpec:
         batch, _, positions, size = self.input.shape
@@ -177,16 +182,17 @@ class RotaryEmbedding(TensorOp, name="ttir.rotary_embedding"):
         return self.input.spec
 
     @staticmethod
-    def reference(input: Array, cos: Array, sin: Array) -> Array:
-        return formulas.rotated(input, cos, sin)
+    def reference(input: Array, cos: Array, sin: Array, **pairing: Any) -> Array:
+        return input * cos + formulas.turned(input, **pairing) * sin
 
 
 class Attention(TensorOp, name="ttir.scaled_dot_product_attention"):
     """softmax(query key' * scale + attention_mask) value. The mask has rank 4 and broadcasts.
 
     With `replaces_scores`, the mask takes the place of the scores that it hides, so their keys may hold anything.
-    In place of a mask, one query of each user may see the keys up to that user's `last`, which is in range. With that
-    or `is_causal`, it sees only the last `window` of them. `slots` are the users' places in larger keys and values.
+    In place of a mask, each user's first query may see the keys up to that user's `last`, and each next query one more;
+    all of these are in range. With that or `is_causal`, a query sees only the last `window` of them. `slots` are the
+    users' places in larger keys and values; where a user has several, their positions follow each other.
     """
 
     query: Tensor
@@ -219,12 +225,12 @@ class Attention(TensorOp, name="ttir.scaled_dot_product_attention"):
         last: Array | None = None,
         slots: Array | None = None,
     ) -> Array:
-        key, value = (x if slots is None else x[slots] for x in (key, value))
+        key, value = (x if slots is None else formulas.in_slots(x, slots.reshape(len(query), -1)) for x in (key, value))
         key, value = (x.repeat(query.shape[1] // x.shape[1], axis=1) for x in (key, value))
         scores = query @ key.swapaxes(-1, -2) * scale + attention_mask
         if replaces_scores:
             scores = np.where(attention_mask <= HIDING, attention_mask, scores)
         if is_causal or last is not None:
-            own = np.arange(query.shape[2])[:, None] if last is None else last.reshape(-1, 1, 1, 1)
+            own = np.arange(query.shape[2])[:, None] + (0 if last is None else last.reshape(-1, 1, 1, 1))
             scores = np.where(formulas.visible(own, key.shape[2], window), scores, -np.inf)
         return formulas.softmax(scores, -1) @ value

@@ -19,6 +19,7 @@ from ttc.hardware.ops import (  # noqa: F401 (they declare the calls)
     normalization,
     pooling,
     reductions,
+    rotary,
 )
 from ttc.hardware.ops.definition import DeviceOp
 from ttc.hardware.program import DECLARED, HostOp, Operands, Operation, Region, Value

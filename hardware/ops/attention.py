@@ -11,6 +11,7 @@ from ttc.hardware.attributes import Config
 from ttc.hardware.costs.cost import Cost, in_sequence
 from ttc.hardware.costs.kernel import AT_ONCE, Kernel, Machine, stream, tile_grid
 from ttc.hardware.costs.products import Arithmetic
+from ttc.hardware.expressions import Expression
 from ttc.hardware.footprint import HALF_TILE, WORD_TILE, Scratch
 from ttc.hardware.ops.definition import DeviceOp, like
 from ttc.hardware.ops.heads import require_positions
@@ -106,7 +107,7 @@ class Attending(DeviceOp):
         depth, width = tile_grid(query)[1], tile_grid(value)[1]
         constants, (rows, columns) = machine.constants, chunk
         product = arithmetic.product_cycles(machine, query.dtype, key.dtype, arithmetic.subblock(rows, columns))
-        passes = SCORE_PASSES + bool(self.attn_mask)
+        passes = SCORE_PASSES + bool(self.attn_mask or self.sliding_window_size)
         score = (
             (depth + width) * product + passes * constants.tile_pass_cycles + self.compute_settings.exp_cycles(machine)
         )
@@ -141,24 +142,18 @@ class Attending(DeviceOp):
         return output.reshape(batch, kv_heads * group, queries, -1)
 
 
-class Attention(Attending, name="ttnn.transformer.scaled_dot_product_attention"):
-    """The mask is [batch or 1, heads or 1, queries, keys].
+class Prefilling(Attending):
+    """Many queries of each head. The cores share out their chunks."""
 
-    With `output_concat_heads` the result is [batch, 1, positions, heads * size].
-    """
+    scales_mask = False
 
-    output_concat_heads: bool = False
-    scales_mask, profiled_as = False, ("ScaledDotProductAttention", "sdpa")
+    @property
+    def _keys(self) -> int:
+        return self.input_tensor_k.shape[-2]
 
-    def infer(self) -> TensorSpec:
-        batch, heads, positions, size = query = self.input_tensor_q.shape
-        shapes.attention(self, query, self.input_tensor_k.shape, self.input_tensor_v.shape)
-        return like(self.input_tensor_q, (batch, 1, positions, heads * size) if self.output_concat_heads else None)
-
-    def candidates(self, chip: Chip) -> Iterable[Sequence[Sequence[Self]]]:
-        if self.is_causal:
-            return self._with_chunks(chip, _chunks(self.input_tensor_q))
-        return self._with_chunks(chip, _even_chunks(self.input_tensor_q), _even_chunks(self.input_tensor_k))
+    def _chunks_seen(self, q_chunks: int, k_chunks: float) -> float:
+        """By a chunk of queries, on average."""
+        return (k_chunks + max(1, k_chunks / q_chunks)) / 2 if self.is_causal else k_chunks
 
     def rule(self, chip: Chip) -> Scratch:
         queries, keys, size, sum_tile = self._check(chip)
@@ -171,11 +166,11 @@ class Attention(Attending, name="ttnn.transformer.scaled_dot_product_attention")
         """Flash attention: each chunk of queries reads all the keys and values that it may see."""
         query, key, value = self.sources[:3]
         batch, heads, queries, size = query.shape
-        keys, config = key.shape[-2], self._config(machine.chip)
+        keys, config = self._keys, self._config(machine.chip)
         arithmetic = self.compute_settings.arithmetic("HiFi2")
         chunk = _chunk_tiles(config.q_chunk_size, queries), _chunk_tiles(config.k_chunk_size, keys)
         q_chunks, k_chunks = ceil_div(queries, chunk[0] * TILE), ceil_div(keys, chunk[1] * TILE)
-        seen = (k_chunks + max(1, k_chunks / q_chunks)) / 2 if self.is_causal else k_chunks
+        seen = self._chunks_seen(q_chunks, k_chunks)
         units = batch * heads * q_chunks
         kernel = Kernel(machine, units, cores=min(units, math.prod(config.compute_with_storage_grid_size)))
         _start(kernel)
@@ -188,13 +183,33 @@ class Attention(Attending, name="ttnn.transformer.scaled_dot_product_attention")
         if mask := self.attn_mask:
             kernel.read(mask, (units * k_chunks * chunk[0] * chunk[1], TILE_BYTES[mask.dtype]), DST_TILES)
         kernel.write(self.result, in_flight=DST_TILES)
-        flops = batch * heads * queries * keys * (size + value.shape[-1]) * (1 if self.is_causal else 2)
+        flops = batch * heads * queries * (size + value.shape[-1]) * (2 * keys - min(queries, keys) * self.is_causal)
         attending = kernel.finish(flops, machine.peak_ns(flops, arithmetic.passes))
         if not mask:
             return attending
         scaling = stream(machine, [mask], [mask])  # ttnn divides the mask by the scale, on every call
         scaling.compute = scaling.steps * machine.constants.tile_pass_cycles
         return in_sequence([scaling.finish(), attending])
+
+
+class Attention(Prefilling, name="ttnn.transformer.scaled_dot_product_attention"):
+    """The mask is [batch or 1, heads or 1, queries, keys].
+
+    With `output_concat_heads` the result is [batch, 1, positions, heads * size].
+    """
+
+    output_concat_heads: bool = False
+    profiled_as = "ScaledDotProductAttention", "sdpa"
+
+    def infer(self) -> TensorSpec:
+        batch, heads, positions, size = query = self.input_tensor_q.shape
+        shapes.attention(self, query, self.input_tensor_k.shape, self.input_tensor_v.shape)
+        return like(self.input_tensor_q, (batch, 1, positions, heads * size) if self.output_concat_heads else None)
+
+    def candidates(self, chip: Chip) -> Iterable[Sequence[Sequence[Self]]]:
+        if self.is_causal:
+            return self._with_chunks(chip, _chunks(self.input_tensor_q))
+        return self._with_chunks(chip, _even_chunks(self.input_tensor_q), _even_chunks(self.input_tensor_k))
 
     @property
     def padding_needed(self) -> dict[int, float]:
@@ -221,6 +236,78 @@ class Attention(Attending, name="ttnn.transformer.scaled_dot_product_attention")
 
     def _divided(self, mask: np.ndarray) -> np.ndarray:
         return formats.computed(mask * scalar(1 / self.scale, "bfloat16").array, "bfloat16")
+
+
+class ChunkedAttention(Prefilling, name="ttnn.transformer.chunked_scaled_dot_product_attention"):
+    """Causal, for queries from a position with which a chunk of either kind begins.
+
+    Each user's keys run through the slots in that user's row of `page_table_tensor`. Where the position is a tensor,
+    they are all in the first of those.
+    """
+
+    page_table_tensor: TensorSpec | None = None
+    chunk_start_idx_tensor: TensorSpec | None = None
+    chunk_start_idx: int | None = None
+    slots_in_a_row: ClassVar[int] = 8  # a multiple of them, where the position is a tensor
+    positional = "input_tensor_q", "input_tensor_k", "input_tensor_v", "page_table_tensor"
+    profiled_as = ("ScaledDotProductAttention",)
+
+    def infer(self) -> TensorSpec:
+        query, key = self.input_tensor_q.shape, self.input_tensor_k.shape
+        shapes.attention(self, (key[0], *query[1:]), key, self.input_tensor_v.shape)
+        return like(self.input_tensor_q)
+
+    def ttnn_arguments(self) -> dict[str, Expression]:
+        """It takes no scale that float32 would round."""
+        given = super().ttnn_arguments() | {"scale": float(np.float32(self.scale))}
+        return {name: value for name, value in given.items() if name != "is_causal"}
+
+    @property
+    def _keys(self) -> int:
+        """At most: a start that is not known counts as the last that there can be."""
+        start = self.chunk_start_idx
+        return self.input_tensor_k.shape[2] if start is None else start + self.input_tensor_q.shape[2]
+
+    @property
+    def _longest_chunk(self) -> int:
+        return math.gcd(self.input_tensor_q.shape[2], self._keys)
+
+    def candidates(self, chip: Chip) -> Iterable[Sequence[Sequence[Self]]]:
+        chunks = [chunk for chunk in CHUNKS if self._longest_chunk % chunk == 0]
+        return self._with_chunks(chip, chunks, chunks)
+
+    def rule(self, chip: Chip) -> Scratch:
+        table, start, config = self.page_table_tensor, self.chunk_start_idx_tensor, self._config(chip)
+        has_start = self.is_causal and (start.shape == (1,) if start else self.chunk_start_idx is not None)
+        self.require(has_start and table and table.shape[:-1] == self.result.shape[:1], "needs slots and a start")
+        require_positions(self, *self.sources[3:])
+        slots, length = self.sources[3].shape[1], self.input_tensor_k.shape[2]
+        is_wide = slots % self.slots_in_a_row == 0 if start else slots * length >= self._keys
+        self.require(is_wide and length % TILE == 0, "needs more slots for each user, of whole tiles")
+        chunks = config.q_chunk_size, config.k_chunk_size
+        self.require(all(self._longest_chunk % chunk == 0 for chunk in chunks), "needs chunks that divide its lengths")
+        return Scratch(super().rule(chip).circular_buffer_bytes + round_up(4 * slots, HALF_TILE))
+
+    def _chunks_seen(self, q_chunks: int, k_chunks: float) -> float:
+        own = k_chunks * self.input_tensor_q.shape[2] / self._keys
+        return k_chunks - own + super()._chunks_seen(q_chunks, own)
+
+    def needed_bytes(self, index: int) -> int:
+        share = min(1, self.input_tensor_q.shape[0] / self.input_tensor_k.shape[0]) if index in (1, 2) else 1
+        return int(super().needed_bytes(index) * share)
+
+    def compute(
+        self, q: Contents, k: Contents, v: Contents, _: None, table: Contents, start: Contents | None
+    ) -> Contents:
+        queries, config = self.input_tensor_q.shape[2], self.program_config
+        first = checked_indices(self, start, self._keys - queries + 1).item() if start else self._keys - queries
+        chunk = math.lcm(config.q_chunk_size, config.k_chunk_size) if config else TILE
+        self.require(first % chunk == 0, f"starts at {first}, inside a chunk of {chunk}")
+        slots = np.broadcast_to(checked_indices(self, table, len(k.array)), table.array.shape)
+        slots = slots[:, : ceil_div(first + queries, self.input_tensor_k.shape[2])]
+        key, value = (formulas.in_slots(x.numbers, slots)[:, :, : first + queries] for x in (k, v))
+        bias = self._causal_mask(first + np.arange(queries)[:, None], first + queries)
+        return Contents.computed(self._attend(q, key, value, bias, queries), self.result)
 
 
 class AttentionDecode(Attending, name="ttnn.transformer.scaled_dot_product_attention_decode"):

@@ -1,4 +1,4 @@
-"""The calls around attention: splitting and joining heads, rotary embeddings, and the cache.
+"""The calls around attention: splitting and joining heads, and the cache.
 
 Heads are [batch, heads, positions, size]. The calls for decoding one position take [1, batch, heads, size] instead,
 sharded by height with one user's heads on each core.
@@ -15,18 +15,15 @@ from ttc.hardware.costs.kernel import AT_ONCE, Kernel, Machine, in_shards, strea
 from ttc.hardware.costs.moves import untilize_cycles
 from ttc.hardware.dtypes import NATIVE_FLOATS, TILE_FLOATS
 from ttc.hardware.expressions import Call
-from ttc.hardware.footprint import HALF_TILE, WORD_TILE, Scratch, row_tiles, width_of
+from ttc.hardware.footprint import WORD_TILE, Scratch, row_tiles, width_of
 from ttc.hardware.ops.definition import DeviceOp, like
 from ttc.hardware.ops.indexing import checked_indices
-from ttc.hardware.ops.settings import ComputeConfig
 from ttc.hardware.targets import TILE, Chip
 from ttc.hardware.tensors import DRAM, TILE_BYTES, Memory, TensorSpec, ceil_div, pages, round_up
-from ttc.hardware.values import formulas
 from ttc.hardware.values.contents import Contents
 
 HEAD_FORMATS = (*NATIVE_FLOATS, "bfloat8_b")
 MOST_DECODE_USERS = 32
-ROTARY_PASSES = 4
 USER_COLUMNS = 8  # of cores, which every chip has
 
 
@@ -196,48 +193,6 @@ class ConcatenateHeadsDecode(OnHeads, name="ttnn.experimental.nlp_concat_heads_d
 
     def compute(self, x: Contents) -> Contents:
         return Contents.moved(x.array.reshape(self.result.shape), self.result, x)
-
-
-class RotaryEmbedding(OnHeads, name="ttnn.experimental.rotary_embedding_hf"):
-    """x * cos + [-x2, x1] * sin. The angles are [1, 1, positions, size], or [1, batch, 1, size] to decode."""
-
-    input_tensor: TensorSpec
-    cos_cache: TensorSpec
-    sin_cache: TensorSpec
-    is_decode_mode: bool = False
-    compute_kernel_config: ComputeConfig | None = None
-    profiled_as = "RotaryEmbedding", "rotaryembedding(llama|hf)"
-
-    def rule(self, chip: Chip) -> Scratch:
-        source, *_, result = specs = self.specs
-        self.require_formats(HEAD_FORMATS, *specs)  # it takes integers too, and multiplies their bits as floats
-        self.require_formats((source.dtype,), result)
-        self.require_formats((self.cos_cache.dtype,), self.sin_cache)
-        self.require_layout("tile", *specs)
-        # ttnn tests the padded size, and would turn the halves of a head of 48 about element 32.
-        size = width_of(source)
-        self.require(size == TILE or size % (2 * TILE) == 0, f"needs a head size of {TILE} or a multiple of {2 * TILE}")
-        tile = max(TILE_BYTES[spec.dtype] for spec in specs)
-        if self.is_decode_mode:
-            self._require_by_user(chip, *specs)
-            return Scratch(3 * row_tiles(source) * tile + WORD_TILE + HALF_TILE)
-        self.require_interleaved(*specs)
-        return Scratch((10 * row_tiles(source) + 3) * tile + WORD_TILE)
-
-    def cost(self, machine: Machine) -> Cost:
-        source, *angles = self.sources
-        rows, columns = tile_grid(source)
-        kernel = Kernel(machine, rows, source)
-        kernel.read(source, in_flight=max(1, columns))
-        for spec in angles:
-            kernel.read(spec, (rows * columns, TILE_BYTES[spec.dtype]), max(1, columns))
-        kernel.compute = kernel.steps * columns * ROTARY_PASSES * machine.constants.tile_pass_cycles
-        kernel.write(self.result, in_flight=max(1, columns))
-        return kernel.finish(3 * source.size)
-
-    def compute(self, x: Contents, cos: Contents, sin: Contents) -> Contents:
-        angles = (each.numbers[:, :, : self.result.shape[-2]] for each in (cos, sin))
-        return Contents.computed(formulas.rotated(x.numbers, *angles), self.result)
 
 
 class UpdateCache(OnHeads):

@@ -124,12 +124,26 @@ def normalised(
     return x
 
 
+def turned(x: np.ndarray, interleaved: bool | None = None, width: int | None = None) -> np.ndarray:
+    """Each pair (a, b) among the first `width` of a row as (-b, a), and zeros after them."""
+    width, result = width or x.shape[-1], np.zeros_like(x)
+    first, second = (
+        (slice(0, width, 2), slice(1, width, 2)) if interleaved else (slice(width // 2), slice(width // 2, width))
+    )
+    result[..., first], result[..., second] = -x[..., second], x[..., first]
+    return result
+
+
 def rotated(x: np.ndarray, cos: np.ndarray, sin: np.ndarray) -> np.ndarray:
-    half = x.shape[-1] // 2
-    return x * cos + np.concatenate([-x[..., half:], x[..., :half]], -1) * sin
+    return x * cos + turned(x) * sin
 
 
 def visible(positions: np.ndarray, keys: int, window: int | None) -> np.ndarray:
     """The keys, along the last dimension, that queries at these positions see."""
     behind = positions - np.arange(keys)
     return (behind >= 0) & (behind < window) if window else behind >= 0
+
+
+def in_slots(cache: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """The heads of each user, whose positions run through that user's row of `slots`."""
+    return cache[slots].swapaxes(1, 2).reshape(len(slots), cache.shape[1], -1, cache.shape[3])

@@ -6,6 +6,7 @@ from ttc.dialects.ttir import build
 from ttc.passes.context import PassContext
 from ttc.passes.fuse.caches.layouts import Layout
 from ttc.passes.fuse.caches.origins import unwritten
+from ttc.passes.fuse.stacks import choose_layer
 from ttc.passes.simplify import NORMAL_FORM
 from ttc.passes.views import View
 
@@ -64,4 +65,4 @@ def keep_caches(function: Function, context: PassContext) -> None:
     if ttir.Arrange in kinds:
         for result in [x for x in block.results if block.results.count(x) == 1 and x.dtype == "bfloat16"]:
             _keep(function, result, (ttir.Attention in kinds and context.precision.caches) or result.dtype)
-        rewrite(block, (_arrange, _restore, *NORMAL_FORM))
+        rewrite(block, (_arrange, _restore, *NORMAL_FORM, choose_layer))

@@ -20,6 +20,7 @@ def scaled(query: Tensor, factor: build.Operand) -> Tensor:
     """By a factor for each user that changes no digit. It goes into a rotation's angles, which all layers share."""
     match query:
         case ttir.RotaryEmbedding(_, cos, sin):
+            factor = build.cast(factor, cos.dtype) if isinstance(factor, Tensor) else factor
             return query.clone(cos=build.multiply(cos, factor), sin=build.multiply(sin, factor))
         case ttir.Pad(heads) if query.value == 0:
             return query.clone(input=scaled(heads, factor))

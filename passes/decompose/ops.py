@@ -15,6 +15,8 @@ from ttc.passes.context import PassContext
 from ttc.passes.decompose import user_groups
 from ttc.passes.decompose.integer_products import decompose_integer_matmul
 from ttc.passes.decompose.parts import is_split, split_matmul
+from ttc.passes.decompose.rotary import decompose_rotary, needs_decomposing
+from ttc.passes.decompose.sliding_windows import in_blocks
 from ttc.passes.legalize.updates import spell_out_write
 from ttc.passes.native import convolution_format, runs_natively
 from ttc.passes.simplify import NORMAL_FORM
@@ -148,6 +150,8 @@ def decompose_pool(context: PassContext, op: ttir.Pool2d) -> Tensor | None:
 
 
 def _may_decompose(op: Op) -> bool:
+    if needs_decomposing(op) or (isinstance(op, ttir.Attention) and op.window):
+        return True
     if isinstance(op, ttir.Matmul):
         return bool(op.precision) or not dtypes.is_float(op.dtype)
     return isinstance(
@@ -161,7 +165,8 @@ def decompose_ops(function: Function, context: PassContext) -> None:
         statics = Statics(function, context)
         convolution = functools.partial(decompose_convolution, statics, context)
         product, pool = (functools.partial(pattern, context) for pattern in (split_matmul, decompose_pool))
-        writes = spell_out_write, decompose_update_slice, *user_groups.PATTERNS
-        rewrite(block, (*NORMAL_FORM, *writes, decompose_integer_matmul, convolution, product, pool))
+        writes = spell_out_write, decompose_update_slice
+        heads = functools.partial(decompose_rotary, context), in_blocks, *user_groups.PATTERNS
+        rewrite(block, (*NORMAL_FORM, *writes, *heads, decompose_integer_matmul, convolution, product, pool))
     if any(isinstance(op, ttir.Concat) and len(op.inputs) > CONCAT_MOST_TENSORS for op in block.walk()):
         rewrite(block, (decompose_concat,))

@@ -158,8 +158,8 @@ def _mask_for(mask: Tensor, scores: Shape, rows: _RowOrder, heads: Shape) -> Ten
     return build.reshape(rows.apply(build.broadcast(mask, scores), scores[-1]), (*heads[:3], -1))
 
 
-def fuse_attention(causal: dict[object, bool], op: ttir.Matmul) -> Tensor | None:
-    """`causal` remembers which masks are, since every layer has the same and it may be large."""
+def fuse_attention(causal: dict[object, int | None], op: ttir.Matmul) -> Tensor | None:
+    """`causal` remembers the window of each mask that is, since every layer has the same and it may be large."""
     if op.dtype != "bfloat16" or not _is_plain_product(op):
         return None
     for is_swapped, weights in (False, op.a), (True, op.b):
@@ -183,7 +183,7 @@ def fuse_attention(causal: dict[object, bool], op: ttir.Matmul) -> Tensor | None
     return None
 
 
-def _attend(softmax: ttir.Softmax, rows: _RowOrder, value: Tensor, causal: dict[object, bool]) -> Tensor | None:
+def _attend(softmax: ttir.Softmax, rows: _RowOrder, value: Tensor, causal: dict[object, int | None]) -> Tensor | None:
     """`rows` are those of the softmax, in the order of the result."""
     if not (scores := _scores(softmax.input)):
         return None
@@ -209,10 +209,10 @@ def _attend(softmax: ttir.Softmax, rows: _RowOrder, value: Tensor, causal: dict[
     )
     question = (scores.masks, softmax.shape, rows, query.shape)
     if question not in causal:
-        causal[question] = mask is not None and queries == keys and masks.is_causal(mask, keys)
+        causal[question] = masks.causal_window(mask, keys) if mask and queries == keys else None
     scale = scores.scale * query_scale * key_scale
-    if causal[question]:
-        return ttir.Attention(query, key, value, scale, is_causal=True)
+    if window := causal[question]:
+        return ttir.Attention(query, key, value, scale, is_causal=True, window=window if window < keys else None)
     replaces_scores = any(each.fill is not None for each in scores.masks) or None
     return ttir.Attention(query, key, value, scale, False, mask, replaces_scores)
 

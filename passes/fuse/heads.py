@@ -15,15 +15,24 @@ from ttc.passes.views import View
 
 
 def _projected_heads(x: Tensor) -> Tensor:
-    """An attention's operand before it is rotated or cached."""
+    """An attention's operand before it is normalised, rotated or cached."""
     match x:
         case ttir.Where(_, heads, ttir.Gather()):  # a write that is dropped where its position is out of range
             return _projected_heads(heads)
-        case ttir.RotaryEmbedding(heads) | ttir.WriteCache(_, heads) | ttir.UpdateSlice(_, heads):
+        case ttir.RotaryEmbedding(heads) | ttir.Norm(heads) | ttir.WriteCache(_, heads) | ttir.UpdateSlice(_, heads):
             return _projected_heads(heads)
         case ttir.Restore(cache) | ttir.Slice(ttir.Restore(cache)) | ttir.Gather(ttir.Restore(cache)):
             return _projected_heads(cache)
     return x
+
+
+def _norm_after_splitting(op: ttir.Reshape | ttir.Permute) -> Tensor | None:
+    """A norm of each head, as Qwen3 has between its projections and their transposes."""
+    norm, keeps_rows = op.input, not isinstance(op, ttir.Permute) or op.permutation[-1] == op.rank - 1
+    if not isinstance(norm, ttir.Norm) or len(norm.users) > 1 or not keeps_rows or op.shape[-1:] != norm.shape[-1:]:
+        return None
+    is_heads = all(isinstance(user, ttir.RotaryEmbedding | ttir.Attention | ttir.WriteCache) for user in op.users)
+    return norm.clone(input=op.clone(input=norm.input)) if is_heads else None
 
 
 def _columns(heads: Tensor) -> View | None:
@@ -101,7 +110,7 @@ def fuse_heads(function: Function, context: PassContext) -> None:
     block = function.block
     if not any(isinstance(op, ttir.Attention | ttir.Softmax) for op in block.walk()):
         return
-    rewrite(block, (absorb_into_attention,))
+    rewrite(block, (absorb_into_attention, _norm_after_splitting))
     statics, changed = Statics(function, context), False
 
     def replace(pairs: Sequence[tuple[Tensor, Tensor]]) -> bool:

@@ -77,14 +77,17 @@ def additive(masks: Sequence[Mask], rank: int) -> Tensor:
     return total
 
 
-def is_causal(mask: Tensor, positions: int) -> bool:
+def causal_window(mask: Tensor, positions: int) -> int | None:
+    """How many keys each query sees, up to its own, where that is all that a constant mask does."""
     if mask.shape[-2:] != (positions, positions):
-        return False
+        return None
     if (values := diagonals(mask)) is not None:
-        visible = np.arange(1 - positions, positions) <= 0
+        behind = np.arange(positions - 1, -positions, -1)
     elif (values := evaluate(mask)) is not None:
-        visible = np.tri(positions, dtype=bool)
+        behind = np.subtract.outer(np.arange(positions, dtype=np.int32), np.arange(positions, dtype=np.int32))
     else:
-        return False
+        return None
     values = values.astype(np.float32)
-    return bool(np.all(np.where(visible, values == 0, values <= HIDING)))
+    window = int(np.where(values == 0, behind, -1).max()) + 1
+    is_visible = (behind >= 0) & (behind < window)
+    return window if window and np.all(np.where(is_visible, values == 0, values <= HIDING)) else None

@@ -17,6 +17,7 @@ from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
 from ttc.hardware import dtypes
 from ttc.passes.fuse.diagonals import on_vectors
+from ttc.passes.fuse.formulas import either_order
 from ttc.passes.statics import evaluate
 from ttc.passes.views import dimension_before
 from ttc.runtime import host
@@ -58,6 +59,15 @@ class Steps:
             return None
         first, last = marked[0], marked[-1]
         return self.edges[first - 1] if first else None, self.edges[last] - 1 if last < len(self.edges) else None
+
+    def of_first_query(self, queries: int) -> Steps | None:
+        """Where the other long dimension is that of the queries, and the base grows by one along it."""
+        scalars = frozenset(term for term in self.base if term[0].size == 1)
+        lines = [(_line(x, x.shape.index(queries)), factor) for x, factor in self.base - scalars if queries in x.shape]
+        match lines:
+            case [(_Line(1, offset, terms), 1)] if not terms and len(self.base) == len(scalars) + 1:
+                return Steps(self.values, tuple(edge + offset for edge in self.edges), scalars)
+        return None
 
     def position(self, offset: int) -> Tensor:
         """`base + offset` as a vector, with one element or one for each user."""
@@ -106,14 +116,29 @@ def _line(x: Tensor, dimension: int | None, depth: int = 0) -> _Line | None:
     return _Line(int(slopes[0]), int(values[0])) if slopes.size == 1 else None
 
 
-def _compared(op: ttir.Comparison, dimension: int) -> Steps | None:
+def _difference(op: ttir.Comparison, dimension: int | None) -> _Line | None:
     left, right = _line(op.lhs, dimension), _line(op.rhs, dimension)
-    line = left and right and left.plus(right.times(-1))
+    return left and right and left.plus(right.times(-1))
+
+
+def _compared(op: ttir.Comparison, dimension: int) -> Steps | None:
+    line = _difference(op, dimension)
     if not line or abs(line.slope) != 1 or abs(line.offset) > _MOST_OFFSET:
         return None
     _, offset, base = line.times(-line.slope)
     values = on_vectors(op, [line.slope * np.arange(-1, 2), np.zeros(1, int)])
     return Steps(values, (offset, offset + 1), base)
+
+
+def _adds_nothing(condition: Tensor, steps: Steps, length: int) -> bool:
+    """Whether it holds only where the steps are true at every position, as `position >= length` does in a ring."""
+    while isinstance(condition, ttir.Reshape):
+        condition = condition.input
+    if not isinstance(condition, ttir.Greater | ttir.GreaterEqual) or not (line := _difference(condition, None)):
+        return False
+    first, last = steps.span(steps.values) or (0, None)
+    least = isinstance(condition, ttir.Greater) - line.offset
+    return line.terms == steps.base and first is None and last is not None and least + last >= length - 1
 
 
 def _steps(x: Tensor, dimension: int, depth: int) -> Steps | None:
@@ -125,6 +150,13 @@ def _steps(x: Tensor, dimension: int, depth: int) -> Steps | None:
         return _steps(*moved, depth + 1)
     if isinstance(x, ttir.Comparison) and (compared := _compared(x, dimension)):
         return compared
+    for varying, condition in either_order(x) if isinstance(x, ttir.LogicalOr) else ():
+        if condition.shape[dimension] == 1 and (steps := _steps(varying, dimension, depth + 1)):
+            return steps if _adds_nothing(condition, steps, x.shape[dimension]) else None
+    if isinstance(x, ttir.Constant) and x.size == x.shape[dimension]:
+        values = x.value.array.reshape(-1)
+        edges = np.flatnonzero(values[1:] != values[:-1]) + 1
+        return Steps(values[[0, *edges]], tuple(map(int, edges)))
     if not isinstance(x, ttir.Elementwise) or not host.runs(x.name):
         return None
     parts: list[Steps] = []
@@ -133,11 +165,11 @@ def _steps(x: Tensor, dimension: int, depth: int) -> Steps | None:
             return None
         parts.append(part)
     bases, edges = {part.base for part in parts if part.edges}, sorted({edge for part in parts for edge in part.edges})
-    if len(bases) != 1:
+    if len(bases) > 1:
         return None
-    samples = [edges[0] - 1, *edges]
+    samples = [min(edges, default=0) - 1, *edges]
     values = on_vectors(x, [part.values[np.searchsorted(part.edges, samples, "right")] for part in parts])
-    return Steps(values, tuple(edges), bases.pop())
+    return Steps(values, tuple(edges), next(iter(bases), frozenset()))
 
 
 def steps_of(x: Tensor, dimension: int) -> Steps | None:

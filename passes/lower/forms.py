@@ -11,6 +11,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ttc.dialects import ttcore, ttir, ttnn
 from ttc.dialects.kit import Function, Op, Tensor
 from ttc.dialects.kit.cloning import copy_blocks
@@ -26,6 +28,7 @@ from ttc.passes.statics import Statics
 
 MAX_CACHED_FILL = 1 << 16  # elements; a larger constant fill is made on each call instead of kept in DRAM
 MAX_ROWS_RANK = 4
+_LONG = 512  # positions
 
 Rule = Callable[["Forms", Any], Tensor | tuple[Tensor, ...]]
 RULES: dict[type[Op], Rule] = {}
@@ -53,7 +56,7 @@ class Forms:
         self.context = context
         self.stand_ins: dict[Tensor, Tensor] = {argument: argument for argument in function.block.arguments}
         self.main, self._statics = function.block, Statics(function, context)
-        self.updates = {op for op in find_updates(function.block) if not _is_folded(op.results[0].spec)}
+        self.updates = {op for op in find_updates(function.block) if _keeps_its_shape(op.results[0].spec)}
         self._loads: dict[tuple[Tensor, TensorSpec], Tensor] = {}
         self._fills: dict[tuple[str, Shape, str], Tensor] = {}
         self._last_load: Op | None = None
@@ -84,10 +87,14 @@ class Forms:
         shape = x.shape if shape is None else shape
         return self.get(x, TensorSpec(shape, device_format or dtypes.storage(x.dtype), "tile", DRAM))
 
+    def is_in_blocks(self, x: Tensor) -> bool:
+        """Whether it lies in a block format, as a cache may."""
+        return bool((current := self.current(x)) and current.dtype in dtypes.BLOCK_FLOATS)
+
     def stored(self, x: Tensor, shape: Shape | None = None) -> Tensor:
-        """As `tiled`, but a cache in a block format stays in it."""
+        """As `tiled`, but a block format stays."""
         current = self.current(x)
-        return self.tiled(x, shape, current.dtype if current and current.dtype in dtypes.BLOCK_FLOATS else "")
+        return self.tiled(x, shape, current.dtype if current and self.is_in_blocks(x) else "")
 
     def row_major(self, x: Tensor, shape: Shape, device_format: str = "") -> Tensor:
         return self.get(x, TensorSpec(shape, device_format or dtypes.storage(x.dtype), "row_major", DRAM))
@@ -96,7 +103,8 @@ class Forms:
         """`x` with its last dimension, and any leading ones that waste little on tile padding."""
         current, flat = self.current(x), (1, 1, x.size // x.shape[-1], x.shape[-1])
         shape = current.shape if current and current.shape[-1:] == x.shape[-1:] else x.shape
-        fits = 2 <= len(shape) <= MAX_ROWS_RANK and padded_size(shape) < 2 * padded_size(flat)
+        is_by_user = current and current.spec.memory.is_sharded  # heads, which go back into the same shards
+        fits = 2 <= len(shape) <= MAX_ROWS_RANK and (is_by_user or padded_size(shape) < 2 * padded_size(flat))
         return self.tiled(x, shape if fits else flat)
 
     def get(self, x: Tensor, spec: TensorSpec) -> Tensor:
@@ -123,6 +131,14 @@ class Forms:
                 ttir.Full(value, shape, device_format), TensorSpec(shape, device_format, "tile", DRAM)
             )
         return self._fills[key]
+
+    def constant(self, values: np.ndarray, dtype: str, memory: Memory = DRAM) -> Tensor:
+        """A small table that a call needs, loaded once however many calls do."""
+        array, spec = values.astype(dtypes.numpy_dtype(dtype)), TensorSpec(values.shape, dtype, "tile", DRAM)
+        key = (array.tobytes().hex(), array.shape, dtype)
+        if key not in self._fills:
+            self._fills[key] = self.load(build.constant(array), spec)
+        return convert(self._fills[key], spec._replace(memory=memory))
 
     def load(self, x: Tensor, spec: TensorSpec, arrangement: Arrangement | None = None) -> Tensor:
         """An argument, a constant or a prepared weight, loaded once at the top of the function."""
@@ -162,17 +178,30 @@ def _origin(x: Tensor) -> Tensor:
     return x
 
 
+def has_few_heads(spec: TensorSpec) -> bool:
+    """[batch, positions, heads, size], long, and with so few heads that tiles would be mostly padding."""
+    match spec.shape, spec.dtype:
+        case (_, positions, heads, size), "bfloat16":
+            return positions >= _LONG and 1 < heads <= TILE // 4 and size % TILE == 0
+    return False
+
+
 def usual_form(spec: TensorSpec) -> TensorSpec:
     """How results are left on the device, and values are carried through control flow.
 
-    One token of each of several users lies in rows of one matrix, since tiles would pad each user's row to 32.
+    One token of each of several users lies in rows of one matrix, since tiles would pad each user's row to 32. For the
+    same reason, a few heads lie side by side.
     """
-    shape = (1, spec.shape[0], spec.shape[2]) if _is_folded(spec) else spec.shape
+    match shape := spec.shape:
+        case (users, 1, width) if width >= TILE:
+            shape = (1, users, width)
+        case (batch, positions, heads, size) if has_few_heads(spec):
+            shape = (batch, positions, heads * size)
     return TensorSpec(shape, dtypes.storage(spec.dtype), "tile", DRAM)
 
 
-def _is_folded(spec: TensorSpec) -> bool:
-    return len(spec.shape) == 3 and spec.shape[1] == 1 and spec.shape[2] >= TILE
+def _keeps_its_shape(spec: TensorSpec) -> bool:
+    return usual_form(spec).shape == spec.shape
 
 
 def one_core_a_user(context: PassContext, users: int, size: int) -> Memory:

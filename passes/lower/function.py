@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 
-from ttc.dialects import ttcore, ttir, ttnn
+from ttc.dialects import ttcore, ttir
 from ttc.dialects.kit import Block, Function, Op, Return, Tensor, rewrite
 from ttc.dialects.kit.graph import located
 from ttc.hardware import dtypes
 from ttc.hardware.errors import CompileError
 from ttc.hardware.program import Note
-from ttc.hardware.tensors import is_view
 from ttc.passes.context import PassContext
 from ttc.passes.decompose.types import needs_host
-from ttc.passes.lower import collectives, elementwise, images, kernels, movement, reductions, transformer  # noqa: F401  (register rules)
+from ttc.passes.lower import caches, collectives, elementwise, images, kernels, movement, reductions, transformer  # noqa: F401  (register rules)
 from ttc.passes.lower.checks import is_check, lower_check
 from ttc.passes.lower.folding import on_folded_rows
-from ttc.passes.lower.forms import RULES, Forms, usual_form
+from ttc.passes.lower.forms import RULES, Forms, has_few_heads, usual_form
 from ttc.passes.lower.rearranging import Rearranger
 from ttc.runtime import host
 
@@ -37,7 +36,6 @@ def lower_to_ttnn(function: Function, context: PassContext) -> None:
     for argument in (block.arguments[index] for index in function.donated):
         if len(argument.users) == 1 and isinstance(load := argument.users[0], ttcore.Load):
             load.update(owned=True)
-    _update_in_place(block)
 
 
 def _lower_block(forms: Forms, ops: Sequence[Op]) -> None:
@@ -53,7 +51,7 @@ def _lower_block(forms: Forms, ops: Sequence[Op]) -> None:
 
 def _lower(forms: Forms, op: Op) -> Tensor | Sequence[Tensor]:
     if isinstance(op, ttcore.While):
-        initial = [_carried(forms, value) for value in op.initial]
+        initial = [forms.stored(x) if forms.is_in_blocks(x) else _carried(forms, x) for x in op.initial]
         condition, body = (_lower_region(forms, block, initial) for block in op.parts)
         return ttcore.While(tuple(initial), (condition, body), op.trip_count).results
     if isinstance(op, ttcore.Case):
@@ -90,14 +88,18 @@ def _lower_region(forms: Forms, old: Block, carried: Sequence[Tensor]) -> Block:
     with Block.build([value.spec for value in carried]) as new:
         forms.stand_ins.update(zip(old.arguments, new.arguments))
         _lower_block(forms, old.body)
-        ttcore.Yield(tuple(_carried(forms, value) for value in old.results))
+        is_body = isinstance(old.parent, ttcore.While) and old is old.parent.parts[1]
+        kept = {n: x.spec for n, x in enumerate(carried) if is_body and x.dtype in dtypes.BLOCK_FLOATS}
+        ttcore.Yield(
+            tuple(forms.get(x, kept[n]) if n in kept else _carried(forms, x) for n, x in enumerate(old.results))
+        )
     return new
 
 
 def _carried(forms: Forms, value: Tensor) -> Tensor:
     if value.size == 0 or value.dtype in dtypes.HOST_ONLY:
         return forms.on_host(value)
-    return forms.get(value, usual_form(value.spec))
+    return forms.tiled(value) if has_few_heads(value.spec) else forms.get(value, usual_form(value.spec))
 
 
 def _result(forms: Forms, value: Tensor) -> Tensor:
@@ -106,19 +108,3 @@ def _result(forms: Forms, value: Tensor) -> Tensor:
     if made_on_host or value.size == 0 or (value.dtype in dtypes.HOST_ONLY and not isinstance(value, ttir.Retype)):
         return forms.on_host(value)
     return ttcore.Store(forms.get(value, usual_form(value.spec)), value.dtype, value.shape)
-
-
-def _update_in_place(block: Block) -> None:
-    """Drop the copy of a cache where the original is the program's own, and nothing else reads it."""
-    for op in block.walk():
-        if isinstance(op, ttnn.Clone) and len(op.input.users) == 1 and op.input.owner is op.block:
-            match op.input:
-                case ttcore.Load(_, _, owned):
-                    is_own = owned
-                case ttnn.Reshape(source, shape):
-                    is_own = not is_view(source.spec, shape)
-                case other:
-                    is_own = isinstance(other.producer, ttnn.DeviceOp)
-            if is_own:
-                op.replace(op.input)
-                op.erase()

@@ -11,7 +11,8 @@ from ttc.hardware.errors import DeviceError
 from ttc.hardware.ops.indexing import GATHER_ROW_INDICES
 from ttc.hardware.targets import FACE, TILE
 from ttc.hardware.tensors import Shape, ceil_div
-from ttc.passes.lower.forms import Forms, convert, lowers, number_for, padded_size
+from ttc.passes.lower.forms import Forms, convert, has_few_heads, lowers, number_for, padded_size
+from ttc.passes.views import View
 
 MAX_EMBEDDING_WIDTH = 16384  # ttnn.embedding buffers whole rows in L1
 MAX_ROW_COPIES = 8  # up to here, three quarters of a tile would be padding
@@ -77,10 +78,38 @@ def broadcast(forms: Forms, op: ttir.Broadcast) -> Tensor:
     return _turned_back(repeat_to(_transposed(x), _turned(op.shape, 1)), op.shape)
 
 
+def _lies_side_by_side(forms: Forms, x: Tensor, heads: Shape) -> bool:
+    """Whether `x`, seen as [batch, positions, heads, size], has a few heads that lie in one row."""
+    held = has_few_heads(x.spec._replace(shape=heads)) and forms.lying(x)
+    return bool(held and held.shape[-1:] == (math.prod(heads[2:]),))
+
+
+def _swap_heads(forms: Forms, op: ttir.Permute) -> Tensor | None:
+    """Heads and positions change places, without a tensor whose tiles are mostly padding."""
+    x, view = op.input, View.through(op.input, [op])
+    match view and view.runs:
+        case [*batches, (heads, step), (positions, _), (size, 1)] if step == size and len(batches) < 2:
+            batch = x.size // (heads * positions * size)
+        case _:
+            return None
+    if not view or not view.reads((batch, x.size // batch), (heads, size), (positions, heads * size), (size, 1)):
+        return None
+    if has_few_heads(op.spec) and op.users == [op.block.terminator] and op.shape == (batch, heads, positions, size):
+        joined = ttnn.ConcatenateHeads(forms.tiled(x, (batch, positions, heads, size)))
+        return joined if _is_accepted(forms, joined) else None
+    if not _lies_side_by_side(forms, x, (batch, positions, heads, size)):
+        return None
+    rows = forms.tiled(x, (batch, 1, positions, heads * size))
+    bounds = (((0, 0, 0, head * size), (*rows.shape[:3], (head + 1) * size)) for head in range(heads))
+    return ttnn.Concat(tuple(ttnn.Slice(rows, *each, (1,) * 4) for each in bounds), 1)
+
+
 @lowers(ttir.Permute)
 def permute(forms: Forms, op: ttir.Permute) -> Tensor:
     """Above rank 4, dimensions that stay neighbours move as one, and those of size 1 not at all."""
     x = op.input
+    if op.dtype == "bfloat16" and op.size and (swapped := _swap_heads(forms, op)):
+        return swapped
     if op.rank <= 4:
         return ttnn.Permute(_as_is(forms, x), op.permutation)
     long = [d for d in range(x.rank) if x.shape[d] != 1]
@@ -94,8 +123,10 @@ def permute(forms: Forms, op: ttir.Permute) -> Tensor:
 
 @lowers(ttir.Slice)
 def slice_(forms: Forms, op: ttir.Slice) -> Tensor:
-    stored = forms.current(op.input)
-    is_cache = stored and stored.dtype in dtypes.BLOCK_FLOATS  # which is not worth widening whole for a part
+    if op.shape[-2:] == op.input.shape[-2:] and _lies_side_by_side(forms, op.input, op.input.shape):
+        rows = forms.tiled(op.input, (*op.input.shape[:-2], math.prod(op.shape[-2:])))
+        return ttnn.Slice(rows, op.begins[:-1], (*op.ends[:-2], rows.shape[-1]), op.step[:-1])
+    is_cache = forms.is_in_blocks(op.input)  # which is not worth widening whole for a part
     if is_cache and _is_accepted(forms, call := ttnn.Slice(forms.stored(op.input), op.begins, op.ends, op.step)):
         return call
     x = _as_is(forms, op.input)

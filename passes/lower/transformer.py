@@ -1,10 +1,15 @@
 """Attention and the ops around it. One position of a few users takes ttnn's decoding calls."""
 
+import numpy as np
+
 from ttc.dialects import ttir, ttnn
 from ttc.dialects.kit import Tensor
+from ttc.dialects.ttir import build
 from ttc.hardware import dtypes
+from ttc.hardware.ops.attention import ChunkedAttention
 from ttc.hardware.targets import TILE
-from ttc.hardware.tensors import TILE_BYTES, Shape, TensorSpec
+from ttc.hardware.tensors import DRAM, TILE_BYTES, Shape, TensorSpec
+from ttc.hardware.values import formulas
 from ttc.passes.lower.forms import Forms, convert, lowers, one_core_a_user
 from ttc.passes.lower.movement import repeat_to
 from ttc.passes.native import compute_config, is_decoding
@@ -24,12 +29,16 @@ def by_user(forms: Forms, x: Tensor) -> Tensor:
     return forms.get(x, _decoding_spec(forms, x.shape, x.dtype))
 
 
+def _in_rows(forms: Forms, integers: Tensor, shape: Shape) -> Tensor:
+    """Repeated to a shape, for which a sum with zeros is quicker than `repeat`."""
+    return ttnn.ToLayout(ttnn.Add(forms.filled(0, shape, "int32"), integers), "row_major")
+
+
 def for_each_user(forms: Forms, x: Tensor, shape: Shape) -> Tensor:
     """Positions or slots as the calls read them, from one for each user or one for all."""
-    if x.size == shape[0]:
-        return forms.row_major(x, shape)
-    repeated = repeat_to(forms.tiled(x, (1,) * len(shape)), shape)
-    return convert(repeated, repeated.spec._replace(layout="row_major"))
+    return (
+        forms.row_major(x, shape) if x.size == shape[0] else _in_rows(forms, forms.tiled(x, (1,) * len(shape)), shape)
+    )
 
 
 @lowers(ttir.SplitHeads)
@@ -51,19 +60,27 @@ def concatenate_heads(forms: Forms, op: ttir.ConcatenateHeads) -> Tensor:
     return ttnn.ConcatenateHeads(heads)
 
 
+def _rotate(forms: Forms, op: ttir.RotaryEmbedding, *operands: Tensor, users: int = 0) -> Tensor:
+    """With `users`, in the shards of decoding, where each user's core needs a matrix of signs of its own."""
+    mode = {"is_decode_mode": bool(users), "compute_kernel_config": compute_config(forms.context)}
+    if not op.interleaved:
+        return ttnn.RotaryEmbedding(*operands, **mode)
+    memory = one_core_a_user(forms.context, users, TILE) if users else DRAM
+    signs = np.tile(formulas.turned(np.eye(TILE), interleaved=True), (1, 1, users or 1, 1))
+    return ttnn.InterleavedRotaryEmbedding(*operands, **mode, trans_mat=forms.constant(signs, "bfloat16", memory))
+
+
 @lowers(ttir.RotaryEmbedding)
 def rotary_embedding(forms: Forms, op: ttir.RotaryEmbedding) -> Tensor:
     users, count, positions, size = op.shape
     if not is_decoding(op.shape):
         heads = forms.tiled(op.input, (1, users * count, positions, size))
-        return ttnn.RotaryEmbedding(
-            heads, forms.tiled(op.cos), forms.tiled(op.sin), False, compute_config(forms.context)
-        )
+        return _rotate(forms, op, heads, forms.tiled(op.cos), forms.tiled(op.sin))
     heads, spec = by_user(forms, op.input), _decoding_spec(forms, (users, 1, 1, size), op.dtype)
     cos, sin = (
         convert(repeat_to(forms.tiled(x, (1, x.shape[0], 1, size)), spec.shape), spec) for x in (op.cos, op.sin)
     )
-    return ttnn.RotaryEmbedding(heads, cos, sin, True, compute_config(forms.context)).place(heads.spec.memory)
+    return _rotate(forms, op, heads, cos, sin, users=users).place(heads.spec.memory)
 
 
 def _before_scaling(forms: Forms, mask: Tensor, scale: float) -> Tensor:
@@ -84,12 +101,35 @@ def _decode(forms: Forms, op: ttir.Attention, key: Tensor, value: Tensor) -> Ten
     return ttnn.AttentionDecode(*fields, last)
 
 
+def _chunk(forms: Forms, op: ttir.Attention, start: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    users, known = op.shape[0], build.scalar_of(start)
+    shape = users, op.slots.size // users if op.slots else 1
+    fields = (
+        forms.tiled(op.query),
+        key,
+        value,
+        op.scale,
+        True,
+        None,
+        None,
+        compute_config(forms.context, key),
+        op.window,
+    )
+    if op.slots and known is not None:
+        return ttnn.ChunkedAttention(*fields, forms.row_major(op.slots, shape), chunk_start_idx=known)
+    slots = forms.tiled(op.slots, shape) if op.slots else forms.constant(np.arange(users)[:, None], "int32")
+    table = _in_rows(forms, slots, (users, ChunkedAttention.slots_in_a_row))
+    return ttnn.ChunkedAttention(*fields, table, forms.row_major(start, (1,)))
+
+
 @lowers(ttir.Attention)
 def attention(forms: Forms, op: ttir.Attention) -> Tensor:
     (users, _, queries, _), keys, mask = op.shape, op.key.shape[2], op.attention_mask
     key, value = forms.stored(op.key), forms.stored(op.value)
     if queries == 1 and users <= TILE and keys % TILE == 0 and not op.is_causal:
         return _decode(forms, op, key, value)
+    if op.last:
+        return _chunk(forms, op, op.last, key, value)
     bias, config = (
         mask and repeat_to(forms.tiled(mask), (*mask.shape[:2], queries, keys)),
         compute_config(forms.context, key),

@@ -15,6 +15,7 @@ from ttc.passes.context import PassContext
 from ttc.passes.simplify import algebra
 from ttc.passes.simplify.loops import counter
 from ttc.passes.statics import in_order
+from ttc.passes.views import MAX_CHAIN
 
 Range = tuple[int, int]
 _WIDE = ("int64", "uint64")
@@ -33,6 +34,7 @@ _ORDERS: dict[type, Callable[[int, int], bool]] = {
     ttir.Greater: operator.gt,
     ttir.GreaterEqual: operator.ge,
 }
+_KEEPING_MULTIPLES = ttir.Add | ttir.Subtract | ttir.Multiply | ttir.Maximum | ttir.Minimum | ttir.Where | ttir.Movement
 
 
 def _within(inner: Range, dtype: str) -> bool:
@@ -162,6 +164,15 @@ def range_of(tensor: Tensor) -> Range:
         if isinstance(x, TensorOp):
             ranges.learn(x)
     return ranges.of(tensor)
+
+
+def is_multiple(x: Tensor, power_of_two: int, depth: int = MAX_CHAIN) -> bool:
+    if isinstance(x, ttir.Full):
+        return x.fill_value % power_of_two == 0
+    if not depth or not isinstance(x, _KEEPING_MULTIPLES):
+        return False
+    found = (is_multiple(each, power_of_two, depth - 1) for each in x.operands[isinstance(x, ttir.Where) :])
+    return any(found) if isinstance(x, ttir.Multiply) else all(found)
 
 
 def narrow_integers(function: Function, context: PassContext) -> None:

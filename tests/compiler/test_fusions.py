@@ -212,7 +212,7 @@ def test_attention(function, kv_heads, detail, batch):
         lambda q, k, v: nn.softmax(q @ k.swapaxes(-1, -2) / 8, -2) @ v,
         lambda q, k, v: nn.softmax(q @ k.swapaxes(-1, -2) / 8).swapaxes(-1, -2) @ v,
         lambda q, k, v: v @ nn.softmax(q @ k.swapaxes(-1, -2) / 8),
-        lambda q, k, v: attend(q[..., :16], k[..., :16], v[..., :16]),
+        lambda q, k, v: attend(q, k, v[..., :16]),
         lambda q, k, v: attend(*(x.astype("float32") for x in (q, k, v))),
     ],
 )

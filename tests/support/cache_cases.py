@@ -12,7 +12,9 @@ _POSITIONS, _SLOTS = rows(USERS, dtype="int32"), rows(USERS, 1, dtype="int32")
 
 def places(call, spec):
     """Positions in the first, a middle and the last tile, or distinct slots; a write skips one of them."""
-    values = np.array([77, 4, LENGTH - 1]) if spec.shape == (USERS,) else np.arange(spec.size)[::-1].copy()
+    values = np.array([77, 4, LENGTH - 1]) if spec.shape == (USERS,) else np.arange(spec.size, 0, -1)
+    if "chunked" in call.name:
+        return np.array([64]) if spec.size == 1 else (values % 3).reshape(spec.shape)
     if call.writes_in_place and spec.size > 2 and spec != _SLOTS:
         values[1] = -1
     return values.reshape(spec.shape)
@@ -37,6 +39,29 @@ def _decode(dtype="bfloat16", heads=4, slots=0, **extra):
     return op(f"transformer.{'paged_' * bool(slots)}scaled_dot_product_attention_decode", result, **given, **extra)
 
 
+def _prompts():
+    query, cache = tiled(1, 2, 32, 32), tiled(3, 1, LENGTH, 32, dtype="bfloat8_b")
+    given = {"scale": 0.2, "is_causal": True, "compute_kernel_config": PRECISE}
+    given["program_config"] = {"compute_with_storage_grid_size": (2, 2), "exp_approx_mode": False}
+    places = {"page_table_tensor": rows(1, 8, dtype="int32"), "chunk_start_idx_tensor": rows(1, dtype="int32")}
+    heads = {"input_tensor_q": query, "input_tensor_k": cache, "input_tensor_v": cache}
+    for window in {}, {"sliding_window_size": 21}:
+        yield op("transformer.chunked_scaled_dot_product_attention", query, **heads, **given, **places, **window)
+    heads, places = dict.fromkeys(heads, tiled(4, 1, 32, 32)), {"page_table_tensor": rows(4, 3, dtype="int32")}
+    places |= {"chunk_start_idx": 64, "sliding_window_size": 50}
+    yield op("transformer.chunked_scaled_dot_product_attention", tiled(4, 1, 32, 32), **heads, **given, **places)
+    heads = dict.fromkeys(heads, tiled(1, 1, 100, 32))
+    yield op("transformer.scaled_dot_product_attention", tiled(1, 1, 100, 32), **heads, **given, sliding_window_size=21)
+
+
+def _rotations():
+    by_user = [tiled(1, *rows, 32, memory=_BY_USER) for rows in ((USERS, 5), (USERS, 1), (1, USERS * 32))]
+    for x, angles, signs in by_user, (tiled(1, 2, 45, 96), tiled(1, 1, 45, 96), tiled(1, 1, 32, 32)):
+        given = {"input_tensor": x, "cos_cache": angles, "sin_cache": angles, "trans_mat": signs}
+        mode = {"is_decode_mode": x.memory.is_sharded, "compute_kernel_config": PRECISE}
+        yield op("experimental.rotary_embedding_llama", x, **given, **mode)
+
+
 def cache_calls():
     for dtype in "bfloat16", "bfloat8_b":
         yield from _writes(dtype)
@@ -47,3 +72,5 @@ def cache_calls():
     yield _decode(slots=5, attn_mask=tiled(USERS, 1, 4, LENGTH))
     cache, corners = tiled(3, 2, 96, 32, dtype="bfloat8_b"), {"slice_start": (1, 0, 32, 0), "slice_end": (2, 2, 64, 32)}
     yield op("slice", cache._replace(shape=(1, 2, 32, 32)), input_tensor=cache, **corners, slice_step=(1, 1, 1, 1))
+    yield from _prompts()
+    yield from _rotations()

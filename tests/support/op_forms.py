@@ -385,7 +385,7 @@ def concatenate_heads(draw, name):
     return operation(name, draw.result(x, (batch, positions, count * size)), input_tensor=x)
 
 
-@form("experimental.rotary_embedding_hf")
+@form("experimental.rotary_embedding_hf", "experimental.rotary_embedding_llama")
 def rotary(draw, name):
     batch, count, _, positions, size = heads(draw)
     is_decode_mode = draw.random() < 0.5
@@ -397,6 +397,10 @@ def rotary(draw, name):
         x = draw.tensor((batch, count, positions, size))
         angles, result = draw.beside(x, (1, 1, positions, size)), draw.result(x)
     extra = {"is_decode_mode": is_decode_mode, "compute_kernel_config": draw.compute_config()}
+    if name.endswith("llama"):
+        users = batch if is_decode_mode else 1
+        signs = TensorSpec((1, users, 32, 32), x.dtype, "tile", DRAM)
+        extra["trans_mat"] = (by_user(draw, signs) if is_decode_mode else signs)._replace(shape=(1, 1, 32 * users, 32))
     return operation(name, result, input_tensor=x, cos_cache=angles, sin_cache=angles, **extra)
 
 
@@ -438,3 +442,18 @@ def paged_decode(draw, name):
         program_config=config,
         compute_kernel_config=draw.compute_config(),
     )
+
+
+@form("transformer.chunked_scaled_dot_product_attention")
+def chunked(draw, name):
+    batch, count, groups, _, size = heads(draw)
+    queries, start = draw.choice([32, 64, 128]), draw.choice([None, 0, 128])
+    query = TensorSpec((batch, count, queries, size), "bfloat16", "tile", DRAM)
+    cache = draw.placed(query._replace(shape=(batch + 3, groups, 256 if start is None else 64, size)))
+    table, first = (TensorSpec(shape, "int32", "row_major", DRAM) for shape in ((batch, draw.choice([4, 8, 8])), (1,)))
+    chunks = {name: draw.choice([32, 64]) for name in ("q_chunk_size", "k_chunk_size")}
+    given = {"input_tensor_q": query, "input_tensor_k": cache, "input_tensor_v": cache, "scale": 0.1, "is_causal": True}
+    given |= {"chunk_start_idx_tensor": first} if start is None else {"chunk_start_idx": start}
+    given |= {"program_config": {"compute_with_storage_grid_size": draw.chip.grid, **chunks}}
+    given |= {"sliding_window_size": draw.choice([None, 50]), "compute_kernel_config": draw.compute_config()}
+    return operation(name, query, **given, page_table_tensor=table)

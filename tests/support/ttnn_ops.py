@@ -185,6 +185,16 @@ def _transformer():
         **cache,
         **paged,
     )
+    signs = tiled(1, 1, 32, 32, memory=user._replace(shard=(32, 32)))
+    yield op("experimental.rotary_embedding_llama", one_q, input_tensor=one_q, **decoding, trans_mat=signs)
+    chunk = {"is_causal": True, "page_table_tensor": rows(1, 8, dtype="int32"), "chunk_start_idx_tensor": position}
+    yield op(
+        "transformer.chunked_scaled_dot_product_attention",
+        tiled(1, 4, 32, 64),
+        input_tensor_q=tiled(1, 4, 32, 64),
+        **cache,
+        **chunk,
+    )
     mask = tiled(1, 1, 4, 64)
     yield op(f"{attention}_decode", tiled(1, 1, 4, 64), input_tensor_q=one_q, **cache, is_causal=False, attn_mask=mask)
 

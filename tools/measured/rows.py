@@ -26,6 +26,7 @@ from ttc.hardware.ops import (
     movement,
     normalization,
     reductions,
+    rotary,
 )
 from ttc.hardware.ops.convolution import Conv2d
 from ttc.hardware.ops.matmul import Linear, Matmul
@@ -288,7 +289,7 @@ _READERS: dict[type[DeviceOp], Callable[..., Price | None]] = {
     heads.SplitHeads: _split_heads,
     heads.ConcatenateHeads: _plain,
     heads.ConcatenateHeadsDecode: _plain,
-    heads.RotaryEmbedding: _plain,
+    rotary.RotaryEmbedding: _plain,
     heads.PagedUpdateCache: _update_cache,
     attention.Attention: _attention,
     attention.AttentionDecode: _attention,

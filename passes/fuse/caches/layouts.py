@@ -52,14 +52,20 @@ class Layout(NamedTuple):
         return source.input if self.has_made(source) else ttir.Arrange(x, *self, self.shape)
 
 
-def _with_heads(write: Write, size: int) -> Write:
-    """With its last dimension split into heads of `size`."""
+def _split(write: Write, dimension: int, size: int) -> Write:
+    """With a dimension that it writes whole cut into parts of `size`."""
 
     def split(x: Tensor) -> Tensor:
-        return build.reshape(x, (*x.shape[:-1], -1, min(size, x.shape[-1])))
+        return build.reshape(x, (*x.shape[:dimension], -1, min(size, x.shape[dimension]), *x.shape[dimension + 1 :]))
 
-    origin = build.full(0, (1,) * (write.input.rank + 1), "int32")
-    return Write(*map(split, write[:3]), (*map(split, write.starts[:-1]), origin, origin))
+    starts = [split(start) for start in write.starts]
+    starts[dimension : dimension + 1] = [build.full(0, (1,) * (len(starts) + 1), "int32")] * 2
+    return Write(split(write.input), split(write.patch), split(write.enabled), starts)
+
+
+def _is_whole(write: Write, dimension: int) -> bool:
+    is_uniform = all(x.shape[dimension] == 1 for x in (write.enabled, *write.starts))
+    return is_uniform and write.patch.shape[dimension] == write.input.shape[dimension]
 
 
 def _head_size(width: int, sizes: Collection[int]) -> int:
@@ -81,29 +87,30 @@ def _dimensions_of_positions(write: Write, lengths: Collection[int]) -> Iterator
     yield from (d for d in by_size if window[d] == shape[d] and shape[d] in lengths and 0 < d < len(shape) - 1)
 
 
+def _along(write: Write, positions: int, sizes: Collection[int]) -> tuple[Layout, Write] | None:
+    rank = write.input.rank
+    last = rank - 1 - (positions == rank - 1)
+    if not _is_whole(write, last):
+        return None
+    width = write.input.shape[last]
+    size = _head_size(width, sizes) if last > positions else width
+    if not FACE <= size <= MAX_HEAD_SIZE:
+        return None
+    if size < width or rank == 3:
+        write, positions, last = _split(write, last, size), positions + (positions > last), last + 1
+    heads = max(
+        (d for d in range(write.input.rank) if d not in (positions, last) and _is_whole(write, d)), default=None
+    )
+    if heads is None:
+        return None
+    if (count := write.input.shape[heads]) > TILE:  # more than a call takes, so they count as several users
+        write = _split(write, heads, max(n for n in range(1, TILE + 1) if count % n == 0))
+        heads, positions, last = (d + (d >= heads) for d in (heads, positions, last))
+    slots = (d for d in range(write.input.rank) if d not in (heads, positions, last))
+    return Layout(write.input.shape, (*slots, heads, positions, last)), write
+
+
 def find_layout(write: Write, keys: Collection[Shape]) -> tuple[Layout, Write] | None:
     """Also gives the write in the layout's `split`. `keys` are the shapes that the program's attentions read."""
-    sizes = {key[3] for key in keys}
-    for positions in _dimensions_of_positions(write, {key[2] for key in keys}):
-        own, rank, width = write, write.input.rank, write.input.shape[-1]
-        is_last = positions == rank - 1
-        if not is_last and write.patch.shape[-1] == width:
-            size = _head_size(width, sizes)
-            own = _with_heads(write, size) if size < width or rank == 3 else write
-        shape = own.input.shape
-        last = rank - 2 if is_last else len(shape) - 1
-        others = [d for d in range(len(shape)) if d not in (positions, last)]
-        is_whole = [
-            own.patch.shape[d] == n and all(x.shape[d] == 1 for x in (own.enabled, *own.starts))
-            for d, n in enumerate(shape)
-        ]
-        heads = [d for d in others if is_whole[d]][-1:]
-        if (
-            heads
-            and len(others) > 1
-            and is_whole[last]
-            and FACE <= shape[last] <= MAX_HEAD_SIZE
-            and shape[heads[0]] <= TILE
-        ):
-            return Layout(shape, (*(d for d in others if d not in heads), *heads, positions, last)), own
-    return None
+    candidates = _dimensions_of_positions(write, {key[2] for key in keys})
+    return next(filter(None, (_along(write, d, {key[3] for key in keys}) for d in candidates)), None)

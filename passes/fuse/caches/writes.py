@@ -15,26 +15,10 @@ from ttc.hardware.targets import TILE
 from ttc.hardware.tensors import round_up
 from ttc.passes.fuse.caches.layouts import Layout
 from ttc.passes.legalize.updates import Write
+from ttc.passes.simplify.ranges import is_multiple
 from ttc.passes.statics import evaluate
-from ttc.passes.views import MAX_CHAIN
 
 MAX_ROWS = 8  # that are written by a call each, where their position is not known
-
-
-def is_aligned(position: Tensor, depth: int = 0) -> bool:
-    """Whether it is always the first of a tile."""
-    match position:
-        case ttir.Full(number):
-            return number % TILE == 0
-        case _ if depth > MAX_CHAIN:
-            return False
-        case ttir.Multiply():
-            return any(is_aligned(x, depth + 1) for x in position.operands)
-        case ttir.Add() | ttir.Subtract() | ttir.Maximum() | ttir.Minimum() | ttir.Movement():
-            return all(is_aligned(x, depth + 1) for x in position.operands)
-        case ttir.Where():
-            return all(is_aligned(x, depth + 1) for x in position.operands[1:])
-    return False
 
 
 def numbers(values: np.ndarray) -> Tensor:
@@ -84,7 +68,7 @@ class Rows:
     @property
     def _is_in_blocks(self) -> bool:
         is_one_run = self.start.shape[2] == self.enabled.shape[2] == 1
-        return is_one_run and self.count % TILE == 0 and is_aligned(self.start)
+        return is_one_run and self.count % TILE == 0 and is_multiple(self.start, TILE)
 
     @property
     def _known_start(self) -> int | None:

@@ -40,6 +40,10 @@ def test_any_length_head_size_and_number_of_users(sizes):
     assert_in_place(program, 2 + 2 * (sizes.get("users", 1) > 32))
 
 
+def test_more_heads_than_a_call_takes():
+    assert_in_place(checked(decoding(WRITES["indexed"]), step_arguments(heads=34, length=32, group=1)))
+
+
 LAYOUTS = {  # the order of the dimensions, and whether the last two are joined
     "positions before heads": ((0, 2, 1, 3), False),
     "joined heads": ((0, 2, 1, 3), True),
@@ -176,6 +180,7 @@ def test_a_loop_of_steps_copies_only_a_cache_that_is_not_donated(donated):
     (loop,) = (op for op in program._program.main.operations if op.regions and op.name == "ttcore.while")
     assert calls(program).get("clone", 0) == 2 - len(donated)
     assert not any(op.name == "ttnn.clone" for op in loop.regions[1].walk())
+    assert {op.input_tensor_k.dtype for op in decodes(program)} == {"bfloat8_b" if donated else "bfloat16"}
 
 
 def test_a_cache_whose_old_rows_are_read_afterwards_is_copied():
@@ -205,6 +210,8 @@ MASKS = {  # and what the call gets for it: positions, a window, or the mask
     "negated": (lambda n, p: ~(jnp.arange(n) > _at(p)), (True, None)),
     "a distance": (lambda n, p: _at(p) - jnp.arange(n) >= 0, (True, None)),
     "a ring": (lambda n, p: jnp.arange(n) < _at(jnp.minimum(p + 1, n)), (True, None)),
+    "a ring that is full": (lambda n, p: up_to(n, p) | _at(p >= n), (True, None)),
+    "all keys from too early on": (lambda n, p: up_to(n, p) | _at(p >= 4), (False, None)),
     "a window in range": (
         lambda n, p: up_to(n, p := jnp.minimum(p, n - 1)) & (jnp.arange(n) > _at(p) - 20),
         (True, 20),
@@ -233,3 +240,58 @@ def test_keys_behind_the_position_may_hold_anything():
     arguments = keys, *rest, np.arange(4, dtype=np.int32)
     step = decoding(WRITES["indexed"])
     checked(lambda *given: (given[1], step(*given)[2]), arguments, donated=())
+
+
+@pytest.mark.parametrize(
+    ("start", "window", "is_chunked"),
+    [
+        (lambda n: 32 * jnp.clip(n, 0, 2), 96, True),
+        (lambda n: 32 * jnp.clip(n, 0, 2), 40, True),
+        (lambda n: 32 * n, 96, False),
+        (lambda n: 16 * jnp.clip(n, 0, 2), 96, False),
+    ],
+)
+def test_a_chunk_of_a_prompt_reads_its_users_part_where_it_lies(start, window, is_chunked):
+    def chunk(keys, values, q, k, v, user, number):
+        first = start(number)
+        written = [lax.dynamic_update_slice(c, x, (user, 0, first, 0)) for c, x in ((keys, k), (values, v))]
+        behind = first + jnp.arange(32)[:, None] - jnp.arange(96)
+        visible = (behind >= 0) & (behind < window) if window < 96 else behind >= 0
+        return *written, attend(q, *(lax.dynamic_slice_in_dim(c, user, 1) for c in written), visible)
+
+    caches, new = step_arguments(length=96)[:2], step_arguments(users=1, rows=32)[2:5]
+    program = checked(chunk, (*caches, *new, np.int32(2), np.int32(1)))
+    assert ("chunked_scaled_dot_product_attention" in calls(program)) == is_chunked
+
+
+@pytest.mark.parametrize(("length", "count"), [(70, 1), (300, 2)])
+def test_a_prompts_sliding_window_needs_no_mask_and_a_long_one_goes_in_blocks(length, count):
+    def layer(q, k, v):
+        return q, jax.nn.dot_product_attention(q, k, v, is_causal=True, local_window_size=(20, 0))
+
+    program = checked(layer, [bf16(1, length, heads, 32, seed=n) for n, heads in enumerate((4, 2, 2))], donated=())
+    found = [op for op in program._program.main.walk() if op.name.endswith("attention")]
+    assert [(call.sliding_window_size, call.attn_mask) for call in found] == [(21, None)] * count
+
+
+def test_heads_that_are_normalised_are_still_projected_together():
+    def layer(x, wq, wk, wv, gain):
+        def normed(h):
+            return h * lax.rsqrt(jnp.square(h).mean(-1, keepdims=True) + 1e-6) * gain
+
+        q, k, v = ((x @ w).reshape(*x.shape[:2], -1, 32) for w in (wq, wk, wv))
+        return x, attend(*(h.swapaxes(1, 2) for h in (normed(q), normed(k), v)), jnp.tri(x.shape[1], dtype=bool))
+
+    weights = [(bf16(64, 64, seed=seed) / 8).astype(jnp.bfloat16) for seed in range(3)]
+    program = checked(layer, (bf16(1, 20, 64), *weights, np.ones(32, jnp.bfloat16)), donated=())
+    assert calls(program)["matmul"] == calls(program)["split_query_key_value_and_split_heads"] == 1
+
+
+def test_a_few_heads_of_a_long_sequence_come_and_go_without_padding():
+    def swap(x, y):
+        return y.swapaxes(1, 2), x.swapaxes(1, 2), x[1:] * 2
+
+    program = checked(swap, (bf16(2, 512, 3, 32), bf16(2, 3, 512, 32)), donated=())
+    assert not any(
+        x.spec.shape[-2:] == (3, 32) for op in program._program.main.operations for x in op.results if x.spec.on_device
+    )

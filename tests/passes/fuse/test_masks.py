@@ -31,7 +31,7 @@ CAUSAL = {
 }
 LOOK_ALIKES = {
     "shifted": where(lambda i, j: i + 1 >= j),
-    "window": where(lambda i, j: (i >= j) & (i - j < j.size - 1)),
+    "a window with a gap": where(lambda i, j: (i >= j) & (i - j != 3)),
     "upper": where(lambda i, j: i <= j),
     "steeper": where(lambda i, j: 2 * i >= j),
     "blocks": where(lambda i, j: i // 2 >= j // 2),
