@@ -11,6 +11,8 @@ import numpy as np
 
 from ttc.hardware.tensors import Shape
 
+MESH_ROWS = "ttcore.mesh_rows"  # a module's attribute that fixes the shape, which the entries of one binary must share
+
 
 @dataclass(frozen=True)
 class Mesh:

@@ -24,6 +24,7 @@ from ttc.frontends.torch.aten.elementwise import as_type
 from ttc.frontends.torch.integers import INT32_MAX, Widths
 from ttc.frontends.torch.precision import current_precisions
 from ttc.frontends.torch.steps import Check, Step, Trace, is_constant
+from ttc.hardware.mesh import MESH_ROWS
 from ttc.runtime.host.checks import CONDITION
 
 _SCOPE = re.compile(r"\bstep(\d+)\b")
@@ -41,6 +42,7 @@ class Signature:
     held_names: Mapping[int, str] = field(default_factory=dict)
     ternary: Collection[int] = ()  # arguments that the caller has seen to hold only -1, 0 and 1
     shardings: tuple[Sequence[Any], Sequence[Any]] | None = None  # on a mesh: of each argument, and of each result
+    mesh_rows: int | None = None  # by default, the compiler chooses the mesh's shape
 
 
 def write_stablehlo(trace: Trace, widths: Widths, signature: Signature, *, composites: bool = True) -> bytes:
@@ -141,6 +143,8 @@ def _conform(value: Any, spec: jax.ShapeDtypeStruct) -> jax.Array:
 def _label(module: ir.Module, trace: Trace, signature: Signature) -> None:
     """Give each op the line of its step instead of JAX's traceback, and the arguments their names."""
     module.operation.attributes["sym_name"] = ir.StringAttr.get(signature.name)
+    if signature.mesh_rows:
+        module.operation.attributes[MESH_ROWS] = ir.Attribute.parse(str(signature.mesh_rows))
     unknown = ir.Location.unknown()
     places = [
         ir.Location.name(op, ir.Location.file(file, line, 1) if file else unknown)

@@ -7,9 +7,10 @@ from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import sdy
 
 from ttc.dialects.context import run_passes
+from ttc.dialects.kit.attributes import decode
 from ttc.dialects.kit.locations import describe
 from ttc.hardware.errors import CompileError
-from ttc.hardware.mesh import Partition
+from ttc.hardware.mesh import MESH_ROWS, Mesh, Partition
 from ttc.hardware.targets import TARGETS, Target
 from ttc.passes.legalize.entry import entry_function, functions_of
 from ttc.passes.legalize.groups import best_mesh, groups_used_by
@@ -44,6 +45,7 @@ def partition(module: ir.Module, target: Target) -> Partition:
     if chips == 1:
         return Partition()
     require_chips(chips, target)
+    fixed = _fixed_mesh(module, chips)
     entry = inlined_entry(module)
     list_replica_groups(module, entry, chips)
     run_passes(module, "symbol-dce")
@@ -59,7 +61,16 @@ def partition(module: ir.Module, target: Target) -> Partition:
     entry = entry_function(module)
     attach_rules(module, walk(entry))  # propagation has dropped them
     run_passes(module, _RESHARD)
-    return _localize(entry, Axes(meshes_of(module), chips))
+    return _localize(entry, Axes(meshes_of(module), chips), fixed)
+
+
+def _fixed_mesh(module: ir.Module, chips: int) -> Mesh | None:
+    if MESH_ROWS not in module.operation.attributes:
+        return None
+    rows = decode(module.operation.attributes[MESH_ROWS])
+    if type(rows) is not int or not 0 < rows < chips or chips % rows:
+        raise CompileError(f"'{MESH_ROWS}' cannot be {rows} for {chips} chips")
+    return Mesh.of(rows, chips // rows)
 
 
 def require_chips(chips: int, target: Target) -> None:
@@ -100,11 +111,10 @@ def _marks(entry: Any, side: str) -> list[Any]:
     return [given.get(SHARDING) for given in signature_attributes(entry, side)]
 
 
-def _localize(entry: Any, axes: Axes) -> Partition:
+def _localize(entry: Any, axes: Axes, fixed: Mesh | None) -> Partition:
     (block,), localizer = blocks_of(entry), Localizer(axes)
     inputs = tuple(map(localizer.cut, block.arguments, _marks(entry, "arg_attrs")))
     localizer.run(block)
     outputs = tuple(localizer.shardings[value] for value in ops_in(block)[-1].operands)
-    return Partition(
-        best_mesh(axes.chips, [used for op in walk(entry) for used in groups_used_by(op)]), inputs, outputs
-    )
+    mesh = fixed or best_mesh(axes.chips, [used for op in walk(entry) for used in groups_used_by(op)])
+    return Partition(mesh, inputs, outputs)

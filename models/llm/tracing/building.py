@@ -4,7 +4,7 @@ import contextlib
 import os
 import traceback
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import transformers
@@ -87,7 +87,10 @@ class Compilation:
     def program(self, name: str) -> Program:
         with _exporting(self.weights.model):
             source = stablehlo_of(self.entries[name], self.weights, self._layout, self.vocabulary + self.cache_length)
-        return compile_source(source, self._options, name=name)
+        program = compile_source(source, self._options, name=name)
+        if self._layout:  # the first entry chooses the mesh's shape for all
+            self._layout = replace(self._layout, rows=program.mesh.shape[0])
+        return program
 
 
 def build(model: Any, tokenizer: Any, sizes: Sizes, options: Options, progress: Progress) -> CompiledProgram:

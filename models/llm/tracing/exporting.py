@@ -64,6 +64,7 @@ def stablehlo_of(entry: Entry, weights: Weights, layout: Layout | None, largest:
         parameters={position for position, name in enumerate(names) if name not in given},
         input_names=names,
         shardings=layout.shardings(names, [""] * (len(trace.outputs) - len(updated)) + updated) if layout else None,
+        mesh_rows=layout.rows if layout else None,
     )
     widths = integers.choose_widths(trace, [largest] * len(trace.inputs))
     signs = {id(x): torch.int2 for x, name in zip(trace.inputs, names) if name in weights.ternary}

@@ -119,7 +119,7 @@ def test_the_mock_accepts_each_entry(qwen):
 
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [("mistral", {"target": "n300", "precision": "balanced"}), ("gemma3_text", {}), ("qwen3_moe", {}), ("lfm2", {})],
+    [("mistral", {"target": "t3k", "precision": "balanced"}), ("gemma3_text", {}), ("qwen3_moe", {}), ("lfm2", {})],
 )
 def test_other_architectures(kind, options):
     reference = tiny_model(kind)
