@@ -60,7 +60,7 @@ class Statics:
         for op in self._ops:
             if op.results and op.results[0] in self:  # asked in order, so that the recursion stays shallow
                 continue
-            if isinstance(op, ttir.Matmul) and op.b.rank == 2 and op.b in self:
+            if isinstance(op, ttir.Matmul | ttir.ExpertMatmul) and op.b in _weight_operands(op, set()) and op.b in self:
                 given = arguments.intersection(in_order(op.b, lambda x: x.producer.operands if x.producer else ()))
                 found |= given if any(map(is_narrow_matrix, given)) else set()
         return found

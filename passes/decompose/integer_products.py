@@ -6,6 +6,7 @@ from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
 from ttc.hardware import dtypes
+from ttc.hardware.formats import BLOCK_FLOAT_MAGNITUDE_BITS
 from ttc.hardware.tensors import ceil_div
 from ttc.passes.decompose import integers
 from ttc.passes.decompose.parts import LEFT_BITS, RIGHT_BITS
@@ -24,8 +25,9 @@ def decompose_integer_matmul(op: ttir.Matmul) -> Tensor | None:
         return build.greater(ttir.Matmul(a, b, "bfloat16", op.transpose_a, op.transpose_b, "exact"), 0)
     a, b = (build.swap_last(x) if swap else x for x, swap in ((op.a, op.transpose_a), (op.b, op.transpose_b)))
     rows = op.shape[-2] if b.rank > 2 else op.size // op.shape[-1]
-    if op.size * a.shape[-1] > MAX_PRODUCTS and min(rows, op.shape[-1]) > FEW_LINES:
-        return build.reshape(_by_digits(a, b, (op.size // (rows * op.shape[-1]), rows, op.shape[-1])), op.shape)
+    if op.weight_format or (op.size * a.shape[-1] > MAX_PRODUCTS and min(rows, op.shape[-1]) > FEW_LINES):
+        shape = op.size // (rows * op.shape[-1]), rows, op.shape[-1]
+        return build.reshape(_by_digits(a, b, shape, op.weight_format), op.shape)
     a, b = build.reshape(a, (*a.shape[:-1], 1, -1)), build.swap_last(b)
     b = build.reshape(b, (*b.shape[:-2], 1, *b.shape[-2:]))
     return build.reshape(ttir.Sum(build.multiply(a, b), (op.rank,)), op.shape)
@@ -47,8 +49,20 @@ def _digits(x: Tensor, width: int, bits: int) -> dict[int, Tensor]:
     }
 
 
-def _by_digits(a: Tensor, b: Tensor, shape: tuple[int, int, int]) -> Tensor:
-    """Long multiplication, with digits so small that the matrix unit is exact. Long sums are cut in runs."""
+def _planes(levels: Tensor, holder: str) -> dict[int, tuple[Tensor, str | None]]:
+    """A quantised weight in block formats, by place: whole, or else as its low bits and the two or three above."""
+    if holder in dtypes.BLOCK_FLOATS:
+        return {0: (build.cast(levels, "bfloat16"), holder)}
+    bits = BLOCK_FLOAT_MAGNITUDE_BITS["bfloat8_b"]
+    digits = _digits(levels, 2 * bits, bits)
+    return {0: (digits[0], "bfloat8_b"), bits: (digits[bits], "bfloat4_b")}
+
+
+def _by_digits(a: Tensor, b: Tensor, shape: tuple[int, int, int], holder: str | None) -> Tensor:
+    """Long multiplication, with digits so small that the matrix unit is exact. Long sums are cut in runs.
+
+    `holder` is the narrowest format that holds `b`, if that is a quantised weight. Then `a` takes the short digits.
+    """
     (batch, rows, columns), inner, dtype, widths = shape, a.shape[-1], a.dtype, (_width(a), _width(b))
     a, b = build.reshape(integers.widen(a), (batch, rows, inner)), build.reshape(integers.widen(b), (batch, inner, -1))
     if (runs := ceil_div(inner, MAX_TERMS)) > 1:
@@ -58,12 +72,14 @@ def _by_digits(a: Tensor, b: Tensor, shape: tuple[int, int, int]) -> Tensor:
         b = build.reshape(build.pad(b, 0, [(0, 0), (0, missing), (0, 0)]), (batch, runs, MAX_TERMS, columns))
     elif batch == 1:
         a, b = (build.reshape(x, x.shape[1:]) for x in (a, b))
-    lefts, rights = _digits(a, widths[0], LEFT_BITS), _digits(b, widths[1], RIGHT_BITS)
-    terms = (
-        build.shift_left(build.cast(ttir.Matmul(left, right, "float32", precision="exact"), "int32"), i + j)
+    lefts = _digits(a, widths[0], LEFT_BITS if holder in (None, "bfloat4_b") else RIGHT_BITS)
+    rights = _planes(b, holder) if holder else {j: (x, None) for j, x in _digits(b, widths[1], RIGHT_BITS).items()}
+    products = (
+        (ttir.Matmul(left, right, "float32", precision="exact", weight_format=held), i + j)
         for i, left in lefts.items()
-        for j, right in rights.items()
+        for j, (right, held) in rights.items()
         if i + j < dtypes.bit_width(dtype)
     )
+    terms = (build.shift_left(build.cast(product, "int32"), place) for product, place in products)
     total = functools.reduce(build.add, terms)
     return integers.wrap(ttir.Sum(total, (1,)) if runs > 1 else total, dtype)

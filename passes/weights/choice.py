@@ -17,8 +17,8 @@ from ttc.passes.weights.names import WeightNames, format_for, require_matches, s
 from ttc.passes.weights.quantised import (
     LARGEST_LEVEL,
     LEAST_ROUNDED,
-    arrives_small,
     format_holding,
+    is_worth_rounding,
     levels_of,
     product_of_levels,
 )
@@ -51,6 +51,9 @@ def choose_weight_formats(function: Function, context: PassContext) -> None:
         asked = [format_for(part, context.weight_formats) or usual for part in parts]
         wanted = max((each or EXACT for each in asked), key=WEIGHT_FORMATS.index) if any(asked) else ""
         chooser.apply(op, wanted, [name for part in parts for name in part])
+    for op in products:
+        if isinstance(op, ttir.Matmul) and dtypes.is_integer(op.dtype) and op.b in statics:
+            chooser.hold_integers(op)
     chooser.finish(function)
 
 
@@ -75,11 +78,11 @@ class _Chooser:
 
     def apply(self, op: Product, wanted: str, names: list[str]) -> None:
         """`wanted` is "" where no option says anything about this weight."""
-        held = wanted
         if isinstance(op, ttir.Matmul):
             held = self._for_matmul(op, wanted, names)
-        elif wanted not in ("", EXACT):
-            op.update(weight_format=wanted)
+        else:
+            held = self._rounded(names[0]) if not wanted and is_worth_rounding(op.b) else wanted
+            op.update(weight_format=None if held in ("", EXACT) else held)
         held = dtypes.storage(op.b.dtype) if held in ("", EXACT) else held
         self.context.notes.extend(Note("weight", f"{name}={held}") for name in names)
 
@@ -88,7 +91,7 @@ class _Chooser:
         last = op.previous
         with op.before():
             scaled = levels_of(op, self.levels)
-            if not wanted and op.b.size >= LEAST_ROUNDED and arrives_small(op.b):
+            if not wanted and is_worth_rounding(op.b):
                 scaled, wanted = self._as_small(op, scaled, names[0])
             new = scaled and scaled.low < 0 and self._with_levels(op, scaled, wanted or EXACT)
         self.has_built |= op.previous is not last
@@ -110,8 +113,11 @@ class _Chooser:
             return scaled, ""
         if scaled and format_holding(scaled, but_for=1) == "bfloat8_b":
             return scaled._replace(levels=ttir.Symmetric(scaled.levels, name), low=scaled.low + 1), ""
+        return None, self._rounded(name)
+
+    def _rounded(self, name: str) -> str:
         self.warnings.setdefault(_ROUNDED, []).append(name)
-        return None, "bfloat8_b"
+        return "bfloat8_b"
 
     def _with_levels(self, op: ttir.Matmul, scaled: Scaled, wanted: str) -> tuple[Tensor, str] | None:
         held = format_holding(scaled)
@@ -126,6 +132,11 @@ class _Chooser:
         elif wanted == EXACT and is_split(self.context, op) and not has_one_part(op.a):
             precision = op.precision
         return product_of_levels(op, scaled, held, precision), held
+
+    def hold_integers(self, op: ttir.Matmul) -> None:
+        """Such a product is always exact, so no option bears on it."""
+        if op.b.rank == 2 and op.b.size >= LEAST_ROUNDED and (scaled := levels_of(op, self.levels)):
+            op.update(weight_format=format_holding(scaled))
 
     def finish(self, function: Function) -> None:
         if self.has_built:

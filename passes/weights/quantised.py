@@ -16,7 +16,10 @@ LEAST_ROUNDED = 1 << 16  # elements; to round a smaller weight would save too li
 LARGEST_LEVEL = {name: (2 << MANTISSA_BITS[name]) - 1 for name in ("bfloat4_b", "bfloat8_b", "bfloat16")}
 
 
-def arrives_small(weight: Tensor) -> bool:
+def is_worth_rounding(weight: Tensor) -> bool:
+    """Whether it is large, and arrives in about as few bits as bfloat8_b has."""
+    if weight.size < LEAST_ROUNDED:
+        return False
     given = sources(weight)
     bits = sum(x.size * dtypes.bit_width(x.dtype) for x in given)
     return any(map(is_narrow_matrix, given)) and weight.size <= bits <= MOST_BITS * weight.size
@@ -24,10 +27,10 @@ def arrives_small(weight: Tensor) -> bool:
 
 def levels_of(op: ttir.Matmul, levels: Levels) -> Scaled | None:
     """The weight's levels, where they are small and the scale can be applied outside the product."""
-    if op.transpose_a or op.transpose_b or op.b.rank > 2 or op.b.size < TILE * TILE:
+    if op.transpose_a or op.transpose_b or op.b.size < TILE * TILE:
         return None
     scaled = levels.split(op.b)
-    is_outside = scaled and not (scaled.scale and min(scaled.scale.shape) > 1)
+    is_outside = scaled and not (scaled.scale and min(scaled.scale.shape[-2:]) > 1)
     return scaled if scaled and is_outside and format_holding(scaled) else None
 
 
@@ -42,7 +45,7 @@ def product_of_levels(op: ttir.Matmul, scaled: Scaled, weight_format: str, preci
     a = op.a if op.a.dtype in dtypes.NATIVE_FLOATS else build.cast(op.a, "float32")
     dtype = op.dtype if op.dtype in dtypes.NATIVE_FLOATS else "float32"  # unscaled sums may be too large for float16
     b, scale = build.cast(scaled.levels, a.dtype), scaled.scale
-    if scale and scale.shape[0] > 1:
+    if scale and scale.shape[-2] > 1:
         a, scale = build.multiply(a, build.cast(build.swap_last(scale), a.dtype)), None
     if not scale:
         return build.cast(op.clone(a=a, b=b, dtype=dtype, precision=precision, weight_format=weight_format), op.dtype)

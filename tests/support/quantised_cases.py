@@ -58,6 +58,18 @@ CASES = {
 }
 
 
+def in_integers(x, levels):
+    return jnp.matmul(x, levels, preferred_element_type=np.int32)
+
+
+# For an `x` of int8: a function, its other arguments, and the formats of the weight's parts.
+INTEGER_CASES = {
+    "any int8": (in_integers, (draw("int8", K, N),), {"bfloat8_b", "bfloat4_b"}),
+    "int8 held, without -128": (lambda x: in_integers(x, INT8), (), {"bfloat8_b"}),
+    "two bits": (lambda x, words: in_integers(x, (words & 3) - 1), (INT8,), {"bfloat4_b"}),
+}
+
+
 def error_of(got, want):
     return np.abs(np.asarray(got, float) - want).max() / np.abs(want).max()
 

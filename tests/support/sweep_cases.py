@@ -193,8 +193,8 @@ def _configured(call, chip):
 
 
 def _products(chip):
-    def product(a, b, result, name="matmul", **more):
-        return op(name, result, input_tensor_a=a, input_tensor_b=b, compute_kernel_config=CONFIG, **more)
+    def product(a, b, result, name="matmul", config=CONFIG, **more):
+        return op(name, result, input_tensor_a=a, input_tensor_b=b, compute_kernel_config=config, **more)
 
     a, b, result = tiled(37, 45), tiled(45, 39), tiled(37, 39)
     yield product(a, b, result, "linear", bias=tiled(1, 39), activation="relu")
@@ -203,7 +203,10 @@ def _products(chip):
     yield product(tiled(45, 37), tiled(39, 45), result, transpose_a=True, transpose_b=True)
     yield product(tiled(2, 37, 45), tiled(2, 45, 39), tiled(2, 37, 39))
     yield product(a, b._replace(dtype="bfloat8_b"), result)
-    yield product(a, b._replace(dtype="bfloat4_b"), result)
+    for dtype, narrow in itertools.product(("bfloat16", "float32"), ("bfloat8_b", "bfloat4_b")):
+        yield product(tiled(2, 37, 45, dtype=dtype), tiled(2, 45, 39, dtype=narrow), tiled(2, 37, 39, dtype=dtype))
+    for fidelity in "LoFi", "HiFi4":
+        yield product(a, b._replace(dtype="bfloat4_b"), result, config=CONFIG | {"math_fidelity": fidelity})
     yield product(a, b, result._replace(dtype="bfloat8_b"))
     yield product(a, b, result._replace(dtype="float32"))
     yield product(a, b, result._replace(dtype="float32"), "linear", bias=tiled(1, 39, dtype="float32"))

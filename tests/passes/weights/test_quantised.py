@@ -7,7 +7,19 @@ import pytest
 
 import ttc
 from support.compare import bf16, draw, f32
-from support.quantised_cases import CASES, INT4, INT8, SCALE, K, N, error_of, precisely, scaled, weights_on_device
+from support.quantised_cases import (
+    CASES,
+    INT4,
+    INT8,
+    INTEGER_CASES,
+    SCALE,
+    K,
+    N,
+    error_of,
+    precisely,
+    scaled,
+    weights_on_device,
+)
 
 EYE = np.eye(K, dtype=np.float32)  # its product shows each element of the weight
 
@@ -89,6 +101,26 @@ def test_four_bits_by_name_change_only_the_lowest_int4():
 )
 def test_look_alikes_keep_their_type(function, weights, caplog):
     assert weights_on_device(ttc.compile(function, EYE, *weights)) == ["float32"] and not caplog.text
+
+
+@pytest.mark.parametrize("name", INTEGER_CASES)
+def test_integer_products_stay_exact(name):
+    function, weights, formats = INTEGER_CASES[name]
+    x = draw("int8", 3, K)
+    program, error = run(function, x, *weights)
+    assert error == 0 and set(weights_on_device(program)) == formats
+
+
+def test_experts(caplog):
+    levels, scale = draw("int8", 4, K, 64, low=-127), f32(4, 1, 64)
+    program, error = run(lambda x: scaled(x, jnp.asarray(levels), scale), f32(4, 8, K))
+    assert program.report()["weights"].popitem()[1] == "bfloat8_b" and error < 2e-3 and not caplog.text
+
+    def chosen(x, experts, levels, scale):
+        return jnp.einsum("tk,tekn->ten", x, (levels.astype(x.dtype) * scale)[experts])
+
+    program, error = run(chosen, bf16(1, K), np.int32([[2, 0]]), levels, scale.astype("bfloat16"))
+    assert program.report()["weights"]["levels"] == "bfloat8_b" and error < 0.03 and "'levels'" in caplog.text
 
 
 def test_joined_projections_keep_their_own_scales():

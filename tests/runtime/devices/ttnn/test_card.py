@@ -94,10 +94,12 @@ def test_ttsim_replays_a_trace(case, replays, tmp_path):
 
 
 @needs_ttsim
-def test_ttsim_keeps_the_precision_that_a_product_asks_for():
+@pytest.mark.parametrize("script", ["precise_products.py", "quantised_weights.py"])
+def test_ttsim_keeps_the_precision_of_products(script):
     target = find_ttsim().target.name
     environment = os.environ | {"TTC_DEVICE": "ttnn", "TTC_TARGET": target}
-    subprocess.run([sys.executable, SCRIPTS / "precise_products.py"], env=environment, check=True, timeout=1800)
+    environment["PYTHONPATH"] = os.pathsep.join([str(CHECKOUT / "tests"), *sys.path])
+    subprocess.run([sys.executable, SCRIPTS / script], env=environment, check=True, timeout=1800)
 
 
 @needs_ttsim
