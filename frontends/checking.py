@@ -1,19 +1,22 @@
-"""`ttc.check`."""
+"""`ttc.check` and `ttc.tune`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from ttc.compiler.accuracy import DEFAULT_PCC, CheckReport, check_program, compile_paired
+from ttc.compiler.accuracy.recording import PairedProgram
 from ttc.compiler.failures import Compilation
+from ttc.compiler.tuning import DEFAULT_RUNS, Tuning, tune_formats
 from ttc.frontends.api import read_arguments
 from ttc.frontends.functions import plain_array, tokens_for
 from ttc.hardware.errors import InputError
 from ttc.runtime.conversion import as_input
 from ttc.runtime.devices import device_for
 from ttc.runtime.executor import check_input_count
+from ttc.runtime.logs import logger
 from ttc.runtime.naming import input_label
 
 
@@ -24,6 +27,30 @@ def check(
 
     The result is true where every output reaches `pcc`. `model` and the options are those of `ttc.compile`.
     """
+    paired, inputs, names = _trial(model, args, options)
+    return check_program(paired, inputs, device_for(paired.program, device), pcc, names)
+
+
+def tune(
+    model: Callable[..., Any] | Any,
+    *args: Any,
+    min_pcc: float = DEFAULT_PCC,
+    runs: int = DEFAULT_RUNS,
+    device: str | None = None,
+    **options: Any,
+) -> Tuning:
+    """Find the fastest format for each weight with which every output keeps `min_pcc`, in at most so many runs.
+
+    Give the result's `weight_formats` to the option of that name. `model` and the options are those of `ttc.compile`.
+    """
+    paired, inputs, _ = _trial(model, args, options)
+    return tune_formats(paired, inputs, device_for(paired.program, device), min_pcc, runs, logger.info)
+
+
+def _trial(
+    model: Any, args: Sequence[Any], options: Mapping[str, Any]
+) -> tuple[PairedProgram, list[np.ndarray], list[str]]:
+    """The program, its inputs, and the names of its outputs."""
     leaves = jax.tree.leaves(args)
     if any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in leaves):
         raise InputError("a check needs values, not shapes", remedy="Give arrays like those of a real call.")
@@ -37,4 +64,4 @@ def check(
     if trees:
         paths = (path for path, _ in jax.tree.leaves_with_path(trees.lowered.out_info))
         names = ["token"] * len(tokens) + ["output" + jax.tree_util.keystr(path) for path in paths]
-    return check_program(paired, inputs, device_for(program, device), pcc, names)
+    return paired, inputs, names

@@ -18,6 +18,7 @@ SUBCOMMANDS = {
     "serve": "serve a language model's binary with OpenAI's API",
     "inspect": "show a binary's ops, memory and estimated time",
     "check": "compare a model with a precise reference, and find where accuracy is lost",
+    "tune": "find the fastest formats of weights that keep an accuracy",
     "profile": "write a binary's costliest ops as a table, a trace and a page",
     "explore": "show a model's graph in Model Explorer",
     "train": "train a model from a YAML config",

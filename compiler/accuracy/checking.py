@@ -54,17 +54,9 @@ class _Check:
         self._results = run(paired.program, inputs, self._recorder.as_device())
         program = paired.program
         self._output_shardings = program.output_shardings or _on_one_chip(program.outputs)
-        parts = list(map(Sharding.split, program.input_shardings or _on_one_chip(program.inputs), inputs))
-        self._tape = Tape(paired.unfused, parts, program.mesh)
-        self._references = self._reference_outputs()
+        self._tape = _tape_of(paired, inputs)
+        self._references = reference_outputs(paired, inputs, self._tape)
         self.outputs = self._compare(self._results)
-
-    def _reference_outputs(self) -> list[np.ndarray]:
-        """Where it can be, the reference is free of the partitioning too."""
-        whole = unpartitioned(self._paired.compilation) if self._tape.mesh.size > 1 else None
-        if whole and [value.spec.shape for value in whole.arguments] == [x.shape for x in self._inputs]:
-            return [stack[0, ...] for stack in _outputs_of(Tape(whole, [x[None] for x in self._inputs], ONE_CHIP))]
-        return list(map(Sharding.join, self._output_shardings, _outputs_of(self._tape)))
 
     def _stacks(self, outputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         return list(map(Sharding.split, self._output_shardings, outputs))
@@ -117,6 +109,24 @@ class _Check:
         stacks = self._stacks(results)
         share = search.share_in([stacks[index] for index in focus])
         return Trial(share, min(output.score for output in self._compare(results)))
+
+
+def reference_outputs(
+    paired: PairedProgram, inputs: Sequence[np.ndarray], tape: Tape | None = None
+) -> list[np.ndarray]:
+    """In float64. Where it can be, the reference is free of the partitioning too."""
+    program = paired.program
+    whole = unpartitioned(paired.compilation) if program.mesh.size > 1 else None
+    if whole and [value.spec.shape for value in whole.arguments] == [x.shape for x in inputs]:
+        return [stack[0, ...] for stack in _outputs_of(Tape(whole, [x[None] for x in inputs], ONE_CHIP))]
+    shardings = program.output_shardings or _on_one_chip(program.outputs)
+    return list(map(Sharding.join, shardings, _outputs_of(tape or _tape_of(paired, inputs))))
+
+
+def _tape_of(paired: PairedProgram, inputs: Sequence[np.ndarray]) -> Tape:
+    program = paired.program
+    parts = list(map(Sharding.split, program.input_shardings or _on_one_chip(program.inputs), inputs))
+    return Tape(paired.unfused, parts, program.mesh)
 
 
 def _on_one_chip(specs: Sequence[TensorSpec]) -> list[Sharding]:

@@ -26,6 +26,11 @@ class OutputCheck:
     max_error: float
     remark: str = ""
 
+    @property
+    def loss(self) -> float:
+        """One less the highest threshold that it reaches."""
+        return max(1 - self.score, (self.error / _MARGIN) ** 2 / 2 if self.measure == PCC else 0)
+
     def reaches(self, threshold: float) -> bool:
         return self.score >= threshold and (self.measure != PCC or self.error <= largest_error(threshold))
 

@@ -47,11 +47,11 @@ def compile_paired(compilation: Compilation) -> PairedProgram:
         if stage == LEGALIZE:
             modules.append(module)
             unfused.append(write_program(module, context, {}).main)
-            originals.update(_numbered(module.functions[0].block, unfused[0]))
+            originals.update(numbered(module.functions[0].block, unfused[0]))
 
     source, options = compilation.source, compilation.options
     program = compile_source(source, options, name=compilation.name, shapes=compilation.shapes, watch=watch)
-    finals = dict(_numbered(modules[0].functions[0].block, program.main))
+    finals = dict(numbered(modules[0].functions[0].block, program.main))
     heirs = {number: _heir(tensor, finals) for tensor, number in originals.items()}
     twins = {number: finals[heir] for number, heir in heirs.items() if heir}
     return PairedProgram(compilation, unfused[0], program, twins)
@@ -68,12 +68,12 @@ def unpartitioned(compilation: Compilation) -> Region | None:
         return write_program(module, pass_context(compilation.options), {}).main if module else None
 
 
-def _numbered(block: Block, region: Region) -> Iterator[tuple[Tensor, int]]:
+def numbered(block: Block, region: Region) -> Iterator[tuple[Tensor, int]]:
     for op, record in zip(block.body, region.operations, strict=True):
         if not isinstance(op, LoadCached):
             yield from zip(op.results, (value.id for value in record.results))
             for nested, nested_region in zip(op.blocks, record.regions):
-                yield from _numbered(nested, nested_region)
+                yield from numbered(nested, nested_region)
 
 
 def _heir(original: Tensor, finals: Collection[Tensor]) -> Tensor | None:

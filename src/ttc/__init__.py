@@ -8,13 +8,14 @@ from typing import Any
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
 
 __version__ = "0.2.0"
-__all__ = ["CompiledProgram", "DeviceArray", "TtcError", "check", "compile", "counting", "load"]
+__all__ = ["CompiledProgram", "DeviceArray", "TtcError", "check", "compile", "counting", "load", "tune"]
 
 _HOMES = {
     "check": "ttc.frontends.checking",
     "compile": "ttc.frontends.api",
     "counting": "ttc.runtime.counting",
     "load": "ttc.runtime.api",
+    "tune": "ttc.frontends.checking",
     "CompiledProgram": "ttc.runtime.api",
     "DeviceArray": "ttc.runtime.arrays",
     "TtcError": "ttc.hardware.errors",
