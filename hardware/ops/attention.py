@@ -11,6 +11,7 @@ from ttc.hardware.attributes import Config
 from ttc.hardware.costs.cost import Cost, in_sequence
 from ttc.hardware.costs.kernel import AT_ONCE, Kernel, Machine, stream, tile_grid
 from ttc.hardware.costs.products import Arithmetic
+from ttc.hardware.dtypes import BLOCK_FLOATS
 from ttc.hardware.expressions import Expression
 from ttc.hardware.footprint import HALF_TILE, WORD_TILE, Scratch
 from ttc.hardware.ops.definition import DeviceOp, like
@@ -213,13 +214,17 @@ class Attention(Prefilling, name="ttnn.transformer.scaled_dot_product_attention"
 
     @property
     def padding_needed(self) -> dict[int, float]:
-        """Padded keys are hidden by adding -inf to their scores. With a mask, that is left to the mask's padding."""
+        """Padded keys are hidden by adding -inf to their scores. With a mask, that is left to the mask's padding.
+
+        Block floats cannot be filled, so their padding must be finite as they are made.
+        """
         if not has_padding(self.input_tensor_k):
             return {}
-        return {1: 0.0, 2: 0.0} | ({3: -math.inf} if self.attn_mask else {})
+        filled = {at: 0.0 for at in (1, 2) if self.sources[at].dtype not in BLOCK_FLOATS}
+        return filled | ({3: -math.inf} if self.attn_mask else {})
 
     def compute(self, q: Contents, k: Contents, v: Contents, mask: Contents | None) -> Contents:
-        if self.padding_needed and not math.isfinite(k.padding + v.padding):
+        if has_padding(self.input_tensor_k) and not math.isfinite(k.padding + v.padding):
             return Contents.undefined(self.result)
         key, value, bias = k.numbers, v.numbers, None
         if mask is not None:

@@ -22,6 +22,7 @@ from ttc.passes.lower.partial_sums import narrow_sum
 from ttc.passes.native import FEW_CHANNELS
 
 PRODUCTS_PER_CAST = 3  # so many narrow results pay for widening one tensor again
+_LOADS = ttcore.Load | ttcore.LoadCached
 
 
 def narrow_calls(function: Function, context: PassContext) -> None:
@@ -63,7 +64,7 @@ def _is_layer(op: Any) -> bool:
     if not isinstance(op, ttnn.Conv2d | ttnn.Matmul) or op.size <= TILE * op.shape[-1]:
         return False
     has_weight = isinstance(op, ttnn.Conv2d) or (op.input_tensor_b.rank == 2 and not op.transpose_a)
-    is_loaded = isinstance(op.operands[1], ttcore.Load | ttcore.LoadCached)
+    is_loaded = isinstance(op.operands[1], _LOADS)
     is_exact = getattr(op, _settings(op)).math_fidelity == "HiFi4"
     return not is_exact and (_is_compressed(op) or (has_weight and is_loaded and _is_thin(op)))
 
@@ -100,9 +101,23 @@ def _sharing_a_format(first: Tensor) -> list[Tensor]:
     return list(group)
 
 
+def _has_padded_keys(x: Tensor) -> bool:
+    """Whether attention reads its padding, which must be finite, and cannot be filled in a block float."""
+    readers = (op for op in x.users if isinstance(op, ttnn.Attention))
+    return has_padding(x.spec) and any(x in (op.input_tensor_k, op.input_tensor_v) for op in readers)
+
+
+def _projection(heads: Tensor) -> ttnn.Matmul | None:
+    """The layer that made them, if their padded rows are its bias once those of its operand are filled with zeros."""
+    layer = heads.producer.input_tensor if isinstance(heads.producer, ttnn.SplitHeads) else None
+    if not isinstance(layer, ttnn.Matmul) or layer.transpose_a or layer.input_tensor_a.dtype not in NATIVE_FLOATS:
+        return None
+    return layer if all(isinstance(x, _LOADS) for x in layer.operands[1:]) else None
+
+
 def _takes_block_floats(op: Any, x: Tensor) -> bool:
-    if isinstance(op, ttnn.Attention):  # a block float's padding cannot be filled
-        return x is not op.attn_mask and (x is op.input_tensor_q or not has_padding(x.spec))
+    if isinstance(op, ttnn.Attention):
+        return x is not op.attn_mask and bool(not _has_padded_keys(x) or _projection(x))
     if isinstance(op, ttnn.Matmul):  # the weight's padding is zero, and so cancels that of `x`
         return (_is_compressed(op) or _is_layer(op)) and x not in op.operands[1:] and not op.transpose_a
     return x in _passed_on(op) or (isinstance(op, ttnn.Conv2d) and x is op.input_tensor)
@@ -124,7 +139,13 @@ def _narrow(group: list[Tensor], device_format: str) -> None:
     products = sum(_is_layer(x.producer) for x in group)
     if not all(map(_can_be_narrow, group)) or products < PRODUCTS_PER_CAST * len(refused):
         return
+    projections = dict.fromkeys(filter(None, map(_projection, filter(_has_padded_keys, group))))
+    if any(layer.input_tensor_a in group for layer in projections):
+        return
     wide = group[0].dtype
+    for layer in projections:
+        with layer.before():
+            layer.swap_operand(layer.input_tensor_a, ttnn.FillPadding(layer.input_tensor_a, 0.0))
     for x in group:
         x.store_as(device_format)
     for x, users in refused.items():

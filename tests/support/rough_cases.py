@@ -14,6 +14,8 @@ def _products():
     layer = {"input_tensor_b": narrow(64, 48), "bias": tiled(1, 48), "compute_kernel_config": ONE_PASS}
     yield op("linear", narrow(37, 48), input_tensor_a=tiled(37, 64), **layer, activation="gelu_rough")
     yield op("linear", tiled(37, 48), input_tensor_a=narrow(37, 64), **layer)
+    whole_rows = {"input_tensor_b": narrow(64, 64), "bias": tiled(1, 64)}
+    yield op("linear", narrow(2, 37, 64), input_tensor_a=narrow(2, 37, 64), **layer | whole_rows)
     wide, layer = functools.partial(tiled, dtype="float32"), layer | {"compute_kernel_config": TWO_PASSES}
     yield op("linear", narrow(37, 48), input_tensor_a=wide(37, 64), **layer | {"bias": wide(1, 48)}, activation="gelu")
     yield op("linear", wide(37, 48), input_tensor_a=narrow(37, 64), **layer | {"bias": wide(1, 48)})
@@ -21,7 +23,7 @@ def _products():
 
 def _attention():
     config = ONE_PASS | {"math_fidelity": "HiFi2", "math_approx_mode": True}
-    for x in tiled(1, 2, 35, 32), narrow(1, 2, 96, 32):
+    for x in tiled(1, 2, 35, 32), narrow(1, 2, 70, 32):
         heads = {f"input_tensor_{name}": x for name in "qkv"} | {"scale": 0.2, "compute_kernel_config": config}
         for extra in {}, {"is_causal": True}, {"attn_mask": tiled(1, 1, x.shape[2], x.shape[2])}:
             yield op("transformer.scaled_dot_product_attention", x, **heads, **extra)

@@ -1,4 +1,4 @@
-"""The rows of an encoder that nobody reads, and those that see no key."""
+"""The rows of an encoder that nobody reads, those that see no key, and those that only pad a tile."""
 
 import jax
 import jax.numpy as jnp
@@ -54,3 +54,20 @@ def test_blind_rows_are_zeroed_after_attention_has_joined_its_heads(precision, h
     assert_same(got, want, 0.25)
     assert not np.asarray(got)[np.asarray(want) == 0].any()
     assert ("ttnn.transformer.concatenate_heads" in program.report()["ops"]) == (heads > 1)
+
+
+@pytest.mark.parametrize("has_output_layer", [True, False])
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_ragged_keys_are_narrow_where_their_padding_can_be_made_finite(has_output_layer, is_masked):
+    def attend(x, is_visible, first, projection, last):
+        x = x @ first if has_output_layer else jax.nn.relu(x @ first)
+        h = jnp.tanh(x) if has_output_layer else x
+        q, k, v = (part.reshape(2, 37, 3, 32) for part in jnp.split(h @ projection, 3, -1))
+        mixed = jax.nn.dot_product_attention(q, k, v, mask=is_visible if is_masked else None).reshape(x.shape)
+        return (mixed if has_output_layer else mixed + x) @ last
+
+    weights = bf16(96, 96) / 10, bf16(96, 288) / 10, bf16(96, 96, seed=1) / 10
+    arguments = bf16(2, 37, 96), f32(2, 1, 1, 37) > -1, *(each.astype(jnp.bfloat16) for each in weights)
+    program = check(attend, *arguments, tolerance=0.4, precision="balanced")
+    (call,) = (op for op in program._program.main.walk() if op.name.endswith("attention"))
+    assert call.input_tensor_k.dtype == ("bfloat8_b" if has_output_layer else "bfloat16")
