@@ -11,7 +11,7 @@ import numpy as np
 
 from ttc.hardware import dtypes
 from ttc.hardware.formats import BLOCK_FLOAT_GROUP
-from ttc.hardware.ops import DeviceOp, experts, heads, matmul, normalization, sliding
+from ttc.hardware.ops import DeviceOp, experts, matmul, normalization, rotary, sliding
 from ttc.hardware.ops.collectives import Collective
 from ttc.hardware.ops.elementwise import CALL_OF, Elementwise
 from ttc.hardware.ops.generic import GenericOp
@@ -29,7 +29,7 @@ _ON_MATRIX_UNIT = (
     | experts.SparseMatmul
     | sliding.SlidingWindow
     | normalization.ByStatistics
-    | heads.RotaryEmbedding
+    | rotary.RotaryEmbedding
     | Collective
 )
 
