@@ -1,6 +1,7 @@
 """Ops that have no rule, in terms of other ops. Nearly all are PyTorch's own; those here are missing there."""
 
 from ttc.frontends.torch.decompositions import (  # noqa: F401  (each registers its ops)
+    experts,
     indexing,
     layers,
     products,

@@ -48,21 +48,6 @@ def addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1
     return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
 
 
-@decomposes(aten._grouped_mm.default)
-def grouped_product(x: Tensor, weights: Tensor, offs: Tensor | None = None, *rest: Any, **named: Any) -> Tensor:
-    """A mixture of experts. Shapes are static, so each expert sees every row, and the others' rows are dropped."""
-    if offs is None:
-        return torch.bmm(x, weights)
-    rows = torch.arange(x.shape[0 if weights.dim() == 3 else 1])
-    starts = torch.cat([offs.new_zeros(1), offs[:-1]])
-    chosen = (rows >= starts[:, None]) & (rows < offs[:, None])
-    if (x.dim(), weights.dim()) == (2, 2):  # the gradient of the weights
-        return torch.where(chosen[:, None], x, 0) @ weights
-    if x.dim() != 2:
-        return NotImplemented
-    return functools.reduce(torch.add, (torch.where(own[:, None], x @ w, 0) for own, w in zip(chosen, weights)))
-
-
 def _bags(indices: Tensor, offsets: Tensor, count: int, padding: int) -> tuple[Tensor, Tensor, Tensor]:
     """Each index's bag, whether it counts, and each bag's size."""
     bags = (torch.arange(len(indices))[:, None] >= offsets[1:count]).sum(1)

@@ -17,8 +17,8 @@ def is_composite(op: Any) -> bool:
 
 
 def decomposition_for(op: Any) -> Decomposition | None:
-    if op in _OWN:
-        return _OWN[op]
+    if own := _OWN.get(op) or _OWN.get(op.name()):
+        return own
     composite = op.decompose if op._can_decompose() else None
     if is_composite(op):
         return composite
@@ -26,6 +26,8 @@ def decomposition_for(op: Any) -> Decomposition | None:
 
 
 def decomposes(*ops: Any) -> Callable[[Decomposition], Decomposition]:
+    """The op of a package that may be absent is given by its name."""
+
     def register(function: Decomposition) -> Decomposition:
         _OWN.update(dict.fromkeys(ops, function))
         return function

@@ -1,9 +1,12 @@
 """`ragged_dot`, which JAX spells as one product in which each expert sees zeros for the others' rows."""
 
+import numpy as np
+
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
 from ttc.passes.fuse.experts.routing import ROWS_FOR_A_READ, is_stack, routed
+from ttc.passes.statics import evaluate
 from ttc.passes.views import View
 
 
@@ -16,11 +19,11 @@ def _flat(x: Tensor) -> Tensor:
 def _ends(mask: Tensor) -> Tensor | None:
     """Where each group ends, if `mask[group, row]` says that the row lies in the group."""
     match mask:
-        case ttir.LogicalAnd(ttir.LessEqual(starts, ttir.Arange() as row), ttir.Less(same, ends)) if same is row:
-            counts = row.shape == (1, mask.shape[1], 1) and (row.start, row.step) == (0, 1)
+        case ttir.LogicalAnd(ttir.LessEqual(starts, row), ttir.Less(same, ends) | ttir.Greater(ends, same)):
             match _flat(starts):
                 case ttir.Subtract(ttir.Cumsum(sizes) as sums, taken) if sums is _flat(ends) and taken is sizes:
                     is_groups = starts.shape == ends.shape == (sizes.size, 1, 1) and sizes.rank == 1
+                    counts = same is row and np.array_equal(evaluate(row), np.arange(row.size).reshape(1, -1, 1))  # type: ignore[arg-type]
                     return sums if counts and is_groups and sums.dtype == "int32" else None
     return None
 
