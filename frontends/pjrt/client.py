@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
-import glob
-import hashlib
 import os
 import zlib
-from pathlib import Path
 from typing import Any
 
-import jaxlib.version
-
 import ttc
+from ttc.compiler.cache import compiler_digest
 from ttc.frontends.pjrt import _shim, abi
 from ttc.frontends.pjrt.callers import CALLERS, CREATE_OPTION, Caller
 from ttc.frontends.pjrt.calls import (
@@ -78,15 +73,6 @@ class TTDevice:
         return self._opened
 
 
-def _compiler_digest() -> str:
-    """Frameworks key their caches on the client's version, which must so change with any edit or upgrade."""
-    digest = hashlib.sha256(jaxlib.version.__version__.encode())
-    for name in sorted(glob.glob("**/*.py", root_dir=ttc.__path__[0], recursive=True)):
-        with contextlib.suppress(OSError):  # such as an editor's dangling link
-            digest.update(name.encode(errors="replace") + Path(ttc.__path__[0], name).read_bytes())
-    return digest.hexdigest()[:16]
-
-
 class Client:
     """The same handle serves as its topology. It is never freed, since buffers may outlive it."""
 
@@ -96,7 +82,7 @@ class Client:
         self.target = TARGETS.get(os.environ.get("TTC_TARGET", "").strip().lower()) or find_card() or TARGETS["n150"]
         self.devices = [TTDevice(index, self.target) for index in range(self.target.chips)]
         self.handle = _shim.new_handle(self)
-        self.version = version = f"ttc {ttc.__version__}+{_compiler_digest()} for {self.target.name}"
+        self.version = version = f"ttc {ttc.__version__}+{compiler_digest()} for {self.target.name}"
         devices = counted(abi.HANDLE, [device.handle for device in self.devices])
         self._answers = Answers(
             {

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 
 import ttc
+from ttc.compiler.cache import compiler_digest
 from ttc.frontends import lowering
-from ttc.frontends.pjrt import client
 
 # As if JAX_PLATFORMS were unset, but with only these two backends known, so that none probes for a cloud TPU.
 UNSET_PLATFORMS = """
@@ -66,12 +66,12 @@ def test_the_persistent_cache_knows_the_options(run_python, tmp_path):
 
 
 def test_the_version_that_keys_the_caches_changes_with_any_source_file(tt, tmp_path, monkeypatch):
-    assert client._compiler_digest() in tt.client.platform_version
+    assert compiler_digest.__wrapped__() in tt.client.platform_version
     shutil.copytree(ttc.__path__[0], tmp_path / "ttc", ignore=shutil.ignore_patterns("__pycache__"))
     monkeypatch.setattr(ttc, "__path__", [str(tmp_path / "ttc")])
-    assert client._compiler_digest() in tt.client.platform_version
+    assert compiler_digest.__wrapped__() in tt.client.platform_version
     (tmp_path / "ttc" / "passes" / "fuse" / "__init__.py").write_text("")
-    assert client._compiler_digest() not in tt.client.platform_version
+    assert compiler_digest.__wrapped__() not in tt.client.platform_version
 
 
 def test_a_jax_without_the_private_hooks_loses_only_their_features(run_python):
