@@ -136,6 +136,12 @@ class Buffer:
         """Gives up its device tensor, if it has one in this form and nobody else holds that."""
         return None if self.shares_storage else self._forms.pop((device, form), None)
 
+    def twin(self) -> Buffer:
+        """To donate in its place, so that it keeps its values if the call fails before the device has started."""
+        other = Buffer(self.spec)
+        other.shares_storage, other._host, other._forms = self.shares_storage, self._host, dict(self._forms)
+        return other
+
     def __del__(self) -> None:
         for entry in self._prepared.values():
             entry.handle = None

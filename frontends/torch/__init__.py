@@ -21,6 +21,6 @@ def backend(
             from ttc.frontends.torch_xla.dynamo import compile_for_xla_tensors
 
             return compile_for_xla_tensors(graph, example_inputs, options or {})
-        from ttc.frontends.torch.dynamo import compile_for_cpu_tensors
+        from ttc.frontends.torch.dynamo import compile_graph
 
-    return compile_for_cpu_tensors(graph, example_inputs, settings)
+    return compile_graph(graph, example_inputs, settings)

@@ -39,6 +39,12 @@ def from_numpy(array: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(array.view(numpy_dtype(_BITS[array.itemsize]))).view(dtype)
 
 
+def dense_like(like: torch.Tensor, device: str = "cpu") -> torch.Tensor:
+    """Empty, with the type and the order in memory of `like`, on which the caller's views rely."""
+    order = sorted(range(like.dim()), key=lambda dimension: -like.stride(dimension))
+    return torch.empty_permuted(like.shape, order, dtype=like.dtype, device=device)
+
+
 def compact(tensor: torch.Tensor) -> torch.Tensor:
     """The smallest part of a tensor that broadcasts to it."""
     for dimension, size in enumerate(tensor.shape):

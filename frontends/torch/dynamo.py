@@ -9,23 +9,25 @@ import torch
 from functorch.compile import make_boxed_func, min_cut_rematerialization_partition
 from torch._dynamo.backends.common import aot_autograd
 from torch.nn.functional import one_hot, scaled_dot_product_attention
+from torch.utils import _pytree as pytree
 from torch.utils.checkpoint import CheckpointPolicy
 
 from ttc.frontends.torch.compiled import CompiledGraph
+from ttc.frontends.torch.device import NAME
+from ttc.frontends.torch.device.graphs import DeviceGraph
+from ttc.frontends.torch.device.memory import is_on_device
 from ttc.frontends.torch.precision import WIDENED, is_narrow
 from ttc.frontends.torch.weights import names_in_state
 from ttc.frontends.torch_options import Settings
 from ttc.hardware.errors import InputError
 
 
-def compile_for_cpu_tensors(
-    graph: torch.fx.GraphModule, example_inputs: Sequence[Any], settings: Settings
-) -> Callable[..., Any]:
+def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any], settings: Settings) -> Callable[..., Any]:
     for x in example_inputs:
-        if isinstance(x, torch.Tensor) and (x.device.type != "cpu" or x.layout != torch.strided):
+        if isinstance(x, torch.Tensor) and (x.device.type not in ("cpu", NAME) or x.layout != torch.strided):
             raise InputError(
-                f"the tt backend takes dense tensors on the CPU, but got a {x.layout} one on {x.device}",
-                remedy="Leave the model and its inputs on the CPU: ttc moves them to the device.",
+                f"the tt backend takes dense tensors on the CPU or on tt, but got a {x.layout} one on {x.device}",
+                remedy="Move the model and its inputs with .to('tt'), or leave them on the CPU.",
             )
 
     for node in graph.graph.find_nodes(op="call_function", target=scaled_dot_product_attention):
@@ -43,14 +45,14 @@ def compile_for_cpu_tensors(
         return ["" if place is None else names[place] for place in places]
 
     def forward_compiler(aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
-        return make_boxed_func(CompiledGraph(aten_graph, "forward", settings, names=names_of(aten_graph)))
+        return _compiled(aten_graph, "forward", settings, names=names_of(aten_graph))
 
     def backward_compiler(aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
-        return make_boxed_func(CompiledGraph(aten_graph, "backward", backward))
+        return _compiled(aten_graph, "backward", backward)
 
     def inference_compiler(aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
         parameters = set(torch._guards.TracingContext.get().fw_metadata.static_input_indices)
-        return make_boxed_func(CompiledGraph(aten_graph, "main", settings, parameters, names_of(aten_graph)))
+        return _compiled(aten_graph, "main", settings, parameters, names_of(aten_graph))
 
     return aot_autograd(
         fw_compiler=forward_compiler,
@@ -59,6 +61,12 @@ def compile_for_cpu_tensors(
         partition_fn=_partition,
         keep_inference_input_mutations=True,
     )(graph, example_inputs)
+
+
+def _compiled(graph: torch.fx.GraphModule, *args: Any, **named: Any) -> Callable[..., Any]:
+    if not any(is_on_device(x) for node in graph.graph.nodes for x in pytree.tree_leaves(node.meta.get("val"))):
+        return make_boxed_func(CompiledGraph(graph, *args, **named))
+    return make_boxed_func(DeviceGraph(graph, lambda own: CompiledGraph(own, *args, **named, on_device=True)))
 
 
 def _attention_of_rank_4(
@@ -70,8 +78,36 @@ def _attention_of_rank_4(
     heads = [x[(None,) * lacking] if lacking else x for x in heads]
     mask = attn_mask[None] if attn_mask is not None and attn_mask.dim() == 3 else attn_mask
     with torch.fx.traceback.annotate({WIDENED: True} if is_narrow(query) else {}):  # with dropout, it is taken apart
-        result = scaled_dot_product_attention(heads[0], heads[1], heads[2], mask, *rest, **named)
+        attend = _attention_on_device if is_on_device(query) else scaled_dot_product_attention
+        result = attend(heads[0], heads[1], heads[2], mask, *rest, **named)
     return result.reshape(result.shape[lacking:]) if lacking else result
+
+
+def _attention_on_device(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    mask: Any,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    **named: Any,
+) -> torch.Tensor:
+    """PyTorch would take it apart for any device but its own, so this asks for the op that it picks on the CPU."""
+    heads = query, key, value
+    is_grouped = named.get("enable_gqa") and query.shape[-3] % key.shape[-3] == 0
+    is_plain = all(x.dim() == 4 and x.shape[::3] == query.shape[::3] for x in heads) and key.shape == value.shape
+    if (
+        not is_plain
+        or dropout_p
+        or not (is_grouped or key.shape[1] == query.shape[1])
+        or (mask is not None and (is_causal or mask.requires_grad))
+    ):
+        return scaled_dot_product_attention(*heads, mask, dropout_p, is_causal, **named)
+    dtype = torch.get_autocast_dtype(NAME) if torch.is_autocast_enabled(NAME) else query.dtype
+    if mask is not None:
+        mask = (torch.where(mask, 0.0, -torch.inf) if mask.dtype == torch.bool else mask).to(dtype)
+    fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+    return fused(*(x.to(dtype) for x in heads), 0.0, is_causal, attn_mask=mask, scale=named.get("scale"))[0]  # type: ignore[no-any-return]
 
 
 def _checked_one_hot(tensor: torch.Tensor, num_classes: int = -1) -> torch.Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ttc.frontends.torch import arrays
+from ttc.frontends.torch.device.memory import memory_of
 from ttc.runtime.buffer import Buffer
 
 _WORD = 8  # bytes
@@ -36,6 +37,8 @@ class Mirrors:
         return [self._buffer(tensor, dtype, earlier) for tensor, dtype in zip(tensors, dtypes)]
 
     def _buffer(self, tensor: torch.Tensor, dtype: torch.dtype, earlier: WeakIdKeyDictionary) -> Buffer:
+        if not tensor.is_cpu:
+            return memory_of(tensor).buffer_as(dtype)
         storage, key = tensor.untyped_storage(), _key(tensor, dtype)
         is_weight = isinstance(tensor, torch.nn.Parameter) or storage in _weights
         mirror = (_weights if is_weight else earlier).get(storage, {}).pop(key, None)
@@ -47,6 +50,9 @@ class Mirrors:
 
     def update(self, tensor: torch.Tensor, buffer: Buffer) -> None:
         """Write a program's result into the tensor. It stays on the device for the next call."""
+        if not tensor.is_cpu:
+            memory_of(tensor).hold(memory_of(tensor).layout, buffer)
+            return
         values, storage = arrays.from_numpy(buffer.numpy()), tensor.untyped_storage()
         tensor.data.copy_(values)  # PyTorch has counted this change already
         self._recent.pop(storage, None)

@@ -1,12 +1,15 @@
 """Which results of a graph the program computes, and how they become the tensors that PyTorch expects."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
 from ttc.frontends.torch.steps import Trace, is_constant
+from ttc.runtime.buffer import Buffer
+
+Wrap = Callable[[Buffer, torch.Tensor], torch.Tensor]  # makes a result like the one that eager PyTorch gives
 
 
 class Results:
@@ -30,9 +33,9 @@ class Results:
                 return True
         return False
 
-    def assemble(self, inputs: Sequence[torch.Tensor], values: Sequence[torch.Tensor]) -> list[Any]:
+    def assemble(self, inputs: Sequence[torch.Tensor], buffers: Sequence[Buffer], wrap: Wrap) -> list[Any]:
         known = dict(zip(map(id, self._trace.inputs), inputs))
-        known.update((key, _laid_out(value, like)) for (key, like), value in zip(self._own.items(), values))
+        known.update((key, wrap(buffer, like)) for (key, like), buffer in zip(self._own.items(), buffers))
         return [self._real(x, known) if isinstance(x, torch.Tensor) else x for x in self._trace.outputs]
 
     def _real(self, x: torch.Tensor, known: dict[int, torch.Tensor]) -> torch.Tensor:
@@ -43,9 +46,3 @@ class Results:
             views = step.op(self._real(step.args[0], known), *step.args[1:], **step.kwargs)
             known.update(zip(map(id, step.results), pytree.tree_leaves(views)))
         return known[id(x)]
-
-
-def _laid_out(values: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
-    """A copy with the type and the order in memory that eager PyTorch gives, on which the caller's views rely."""
-    order = sorted(range(like.dim()), key=lambda dimension: -like.stride(dimension))
-    return torch.empty_permuted(like.shape, order, dtype=like.dtype).copy_(values)

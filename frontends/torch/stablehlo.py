@@ -40,6 +40,7 @@ class Signature:
     held: Mapping[int, torch.Tensor] = field(default_factory=dict)  # inputs that become constants, by position
     input_names: Sequence[str] = ()  # of the others
     held_names: Mapping[int, str] = field(default_factory=dict)
+    changing: Collection[int] = ()  # arguments that are never weights, since preparing one would read it back
     ternary: Collection[int] = ()  # arguments that the caller has seen to hold only -1, 0 and 1
     shardings: tuple[Sequence[Any], Sequence[Any]] | None = None  # on a mesh: of each argument, and of each result
     mesh_rows: int | None = None  # by default, the compiler chooses the mesh's shape
@@ -54,6 +55,8 @@ def write_stablehlo(trace: Trace, widths: Widths, signature: Signature, *, compo
     def main(*given: jax.Array) -> list[jax.Array]:
         # This changes no value, and shows the compiler that four bits hold each.
         values = [jnp.clip(jnp.rint(x), -1, 1) if n in signature.ternary else x for n, x in enumerate(given)]
+        for n in signature.changing:
+            values[n] = jax.lax.optimization_barrier(values[n]) if given[n].dtype.kind in "fV" else values[n]
         builder = _Builder(widths, dict(zip(map(id, arguments), values)))
         for position, tensor in signature.held.items():
             builder.values[id(trace.inputs[position])] = jnp.asarray(arrays.to_numpy(tensor))

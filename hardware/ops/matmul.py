@@ -168,10 +168,7 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
             self._check_batched(product, config)
         # A core that holds whole rows of A copies them, to put them in the order of their blocks.
         reordered = bank_bytes(specs[0], chip) if specs[0].memory.sharding == "height" else 0
-        # Cores that hold some of A, but have no columns to compute, send it from buffers of their own.
-        is_spread = specs[0].memory.sharding == "width" and specs[0].memory.cores * config.per_core_N > product.n
-        sending = 2 * block[0] * config.in0_block_w * _tile(specs[0]) if is_spread else 0
-        return Scratch(self._buffer_bytes(block, config.in0_block_w) + reordered + sending + SEMAPHORE_BYTES)
+        return Scratch(self._buffer_bytes(block, config.in0_block_w) + reordered + SEMAPHORE_BYTES)
 
     def _check_banks(self, product: Product, chip: Chip) -> None:
         """ttnn accepts other forms of these, and then reads the wrong tiles."""
@@ -269,16 +266,13 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
         depths = sorted({_divisors(depth, limit)[-1] for limit in (BANK_DEPTH_LIMITS if is_banked else DEPTH_LIMITS)})
         configs: Iterable[MatmulConfig | None]
         if is_banked and self.result.memory.sharding == "width":
-            readers = self._readers(chip)
+            # Two readers keep up with a bank, so a third is only for columns that two cannot share.
+            readers = self.product.readers(chip)[:2][-1]
             sizes = {"per_core_M": 1, "per_core_N": self.result.memory.shard[1] // TILE}
             configs = (BankConfig(in0_block_w=each, num_workers_per_dram_bank=readers, **sizes) for each in depths)
         else:
             configs = (self._with_blocks(part, each, chip) for part in self._partitions(chip) for each in depths)
         return [[[self.but(program_config=config)] for config in configs if config]]
-
-    def _readers(self, chip: Chip) -> int:
-        """Two keep up with a bank, so a third is only for columns that two cannot share."""
-        return self.product.readers(chip)[:2][-1]
 
     @property
     def _is_for_banks(self) -> bool:
@@ -295,9 +289,7 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
         k = self.product.k
         if not self._is_for_banks:
             return [{0: memory} for memory in self._operand_shards(chip)]
-        readers = self._readers(chip)
-        cores = chip.cores - (readers > 1) * readers * chip.dram_banks
-        widths = [width for width in _divisors(k, k) if k // width <= cores]
+        widths = [width for width in _divisors(k, k) if k // width <= chip.cores // 2]
         deep = (width for width in widths if _divisors(width, BANK_DEPTH_LIMITS[-2])[-1] >= BANK_DEPTH_LIMITS[2])
         return [{0: width_shards(k, next(deep, widths[0]), chip)}]
 

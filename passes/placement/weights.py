@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 from ttc.dialects import ttcore, ttnn
 from ttc.dialects.kit import Block, Op, Tensor
-from ttc.hardware.ops.definition import Kinship
 from ttc.hardware.tensors import DRAM, L1, Memory, TensorSpec, bank_bytes, matrix
 from ttc.passes.context import PassContext
 from ttc.passes.placement.configure import configure
 from ttc.passes.placement.flow import Flow
 from ttc.passes.placement.tuner import TIGHT_SHARE, Option, Tuner
-from ttc.passes.placement.ways import LARGE_SHARE
 from ttc.passes.weights.banks import suits_banks
 
 Memories = dict[Tensor, Memory]
@@ -38,7 +36,8 @@ def shard_weights(block: Block, tuner: Tuner, context: PassContext) -> None:
     for op, (weights, option, in_shards) in found.items():
         for tensor, memory in weights.items():
             tensor.place(memory)
-        if in_shards and not _search_finds_shards(op, in_shards[0], flow):
+        storage = flow.storage_of[op]
+        if in_shards and (not storage.is_movable or flow.waits(storage)):  # the search would give it no shards
             operand, result, option = in_shards
             with op.before():
                 op.swap_operand(op.input_tensor_a, ttnn.ToMemoryConfig(op.input_tensor_a).place(operand))
@@ -46,13 +45,6 @@ def shard_weights(block: Block, tuner: Tuner, context: PassContext) -> None:
                 op.replace(ttnn.ToMemoryConfig(op))
             op.place(result)
         configure(op, option)
-
-
-def _search_finds_shards(op: ttnn.Matmul, operand: Memory, flow: Flow) -> bool:
-    """It gives none to a result that leaves the block or waits long, and tries no large ones."""
-    storage, chip = flow.storage_of[op], flow.tuner.chip
-    size = bank_bytes(op.input_tensor_a.spec._replace(memory=operand), chip)
-    return storage.is_movable and not flow.waits(storage) and size <= LARGE_SHARE * chip.l1_usable_bytes
 
 
 def _is_weight(x: Tensor) -> bool:
@@ -88,18 +80,13 @@ def _banked(op: ttnn.Matmul, tuner: Tuner) -> _Banked | None:
 
 
 def _pays(op: ttnn.Matmul, banked: _Banked, tuner: Tuner) -> bool:
-    """With the moves that its neighbours need, it must beat the plain call wherever that one's tensors lie."""
+    """Even with both moves, it must beat the plain call wherever that one's tensors come to lie."""
     if not banked.in_shards:
         return False
     a, (operand, result, option) = op.input_tensor_a, banked.in_shards
     plain = (option.ns for place in (DRAM, L1) for option in _options(op, {a: place, op: place}, tuner))
-    before = 0 if _works_on_shards(a.producer) else _move_ns(a.spec, L1, operand, tuner)
-    after = 0 if all(map(_works_on_shards, op.users)) else _move_ns(op.spec, result, L1, tuner)
-    return before + option.ns + after < min(plain, default=0)
-
-
-def _works_on_shards(op: Op | None) -> bool:
-    return isinstance(op, ttnn.DeviceOp) and op.definition.kinship in (Kinship.ROWS, Kinship.LANES)
+    moves = _move_ns(a.spec, L1, operand, tuner) + _move_ns(op.spec, result, L1, tuner)
+    return option.ns + moves < min(plain, default=0)
 
 
 def _move_ns(spec: TensorSpec, old: Memory, new: Memory, tuner: Tuner) -> float:

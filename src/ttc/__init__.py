@@ -4,6 +4,8 @@ import importlib
 import os
 from typing import Any
 
+from ttc.frontends.torch_hook import register_beside_torch
+
 # As JAX does on import. jaxlib reads it once, and ttc may import that first.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
 
@@ -30,3 +32,6 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'ttc' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+register_beside_torch()

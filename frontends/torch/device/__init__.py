@@ -1,0 +1,3 @@
+"""The PyTorch device `tt`."""
+
+NAME = "tt"
