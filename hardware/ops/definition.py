@@ -88,6 +88,11 @@ class DeviceOp(Declared):
         return {0: 0} if self.shares_storage else {}
 
     @property
+    def frees_input(self) -> bool:
+        """Whether it frees its first input before it makes its result, which may then lie there."""
+        return False
+
+    @property
     def staged_forms(self) -> dict[int, TensorSpec]:
         """By position, the inputs that the call takes from the host and then keeps in DRAM, as it keeps them."""
         return {}

@@ -74,11 +74,6 @@ class SlidingWindow(DeviceOp):
         return False
 
     @property
-    def frees_input(self) -> bool:
-        """As soon as the halo is made."""
-        return False
-
-    @property
     def image(self) -> Image:
         raise NotImplementedError
 

@@ -105,7 +105,7 @@ def _random_image(rng, axes, channels, dtype, chip):
 
 
 def _pick_window(rng, call, chip):
-    groups = groups_of(call, chip)
+    groups = groups_of(call.consuming([0]) if rng.random() < 0.5 else call, chip)
     call = pick(rng, groups[0] if rng.random() < 0.6 else rng.choice(groups[:4]), chip)
     if call is None:
         return None
@@ -140,6 +140,10 @@ def random_conv(rng, chip):
         given |= {"bias_tensor": rows(1, 1, 1, outputs, dtype=dtype, memory=STAGED), "activation": "relu"}
     given |= {"in_channels": inputs, "out_channels": outputs, "groups": groups, "compute_config": compute_config(rng)}
     given |= {"input_height": axes[0].size, "input_width": axes[1].size, "dilation": tuple(a.dilation for a in axes)}
+    if dtype == "bfloat16" and rng.random() < 0.4:  # as under precision=fast
+        dtype, given["conv_config"] = rng.choice([dtype, "bfloat8_b"]), {"weights_dtype": "bfloat8_b"}
+        if given["input_tensor"].layout == "tile":
+            given["input_tensor"] = given["input_tensor"]._replace(dtype=rng.choice(["bfloat16", "bfloat8_b"]))
     return _pick_window(rng, op("conv2d", tiled(1, 1, windows, outputs, dtype=dtype), **given), chip)
 
 

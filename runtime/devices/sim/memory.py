@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ttc.hardware.footprint import INPUT
 from ttc.hardware.memory import Allocation, ChipMemory, Demand, Request
 from ttc.hardware.ops import DeviceOp
 from ttc.hardware.targets import Chip, Target
@@ -64,7 +63,6 @@ def launcher(op: DeviceOp, chip: Chip) -> Launch:
     if op.shares_storage and not op.writes_in_place:  # such a call keeps the values in their order
         return lambda memory, tensors, evaluate: [Tensor(tensors[0].storage, shapes[0])]
     spoiled = [index for index in op.padding_spoiled if has_padding(op.sources[index])]
-    frees_input = any(INPUT in stage.frees for stage in demand.scratch.stages)
 
     def launch(memory: ChipMemory, tensors: Sequence[Tensor], evaluate: Evaluate) -> list[Tensor]:
         places = memory.launch(demand, tensors[0].storage.allocation if tensors else None)
@@ -76,7 +74,7 @@ def launcher(op: DeviceOp, chip: Chip) -> Launch:
             places.clear()  # a traceback must not keep device memory alive
         for storage in (tensors[index].storage for index in spoiled):
             storage.contents = storage.contents.padded_with(UNDEFINED)
-        if frees_input:
+        if op.frees_input:
             tensors[0].storage.contents = Contents.undefined(op.sources[0])
         for index, given in demand.reused.items():  # every holder of the input sees the write, as on the chip
             tensors[given].storage.contents = results[index].storage.contents

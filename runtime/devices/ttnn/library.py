@@ -168,6 +168,7 @@ class Library:
         inputs = list(map(self.allocate, sources))
         if any(spec.memory == STAGED for spec in sources):
             self.bind(call, results)(*inputs)  # prepares the weights
+            inputs[0] = self.allocate(sources[0])  # which the call may have freed
         return graphs.launches(self._rehearse(call, inputs, results))
 
     def storage_id(self, handle: Handle) -> object:

@@ -51,7 +51,7 @@ class TimedDevice(CardDevice):
         device = self.system.library(self.mesh.shape).device
         with reported(f"ttnn cannot time {op.name}"):
             if self._is_traced:  # a call that overwrites an operand must run only once
-                results, ns = stopwatch.time_replays(device, call, 1 if op.reused_inputs else REPLAYS)
+                results, ns = stopwatch.time_replays(device, call, 1 if op.reused_inputs or op.frees_input else REPLAYS)
             else:
                 results, ns = stopwatch.time_once(device, call)
         self.timings[id(op)] = Timing(ns, self._is_traced)

@@ -1,6 +1,8 @@
 """What placement promises of whole programs."""
 
+import dataclasses
 import functools
+import os
 import random
 
 import jax
@@ -8,12 +10,14 @@ import jax.numpy as jnp
 import pytest
 from jax import lax
 
-from support.compare import check, f32
+import ttc
+from support.compare import assert_same, check, draw, f32
 from support.real_ttnn import needs_ttnn, replay, restart_mock
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
 from ttc.hardware.estimate import estimate_program
 from ttc.hardware.plan import plan_memory
+from ttc.hardware.targets import TARGETS, WORMHOLE, Target
 from ttc.passes.placement import batches
 
 
@@ -25,9 +29,10 @@ def convolve(x, w, stride=1):
     return lax.conv_general_dilated(x, w, (stride, stride), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 
-def crowded_graph(seed):
+def crowded_graph(seed, shrink=1):
     """Tensors of a tenth of L1 or so, with long and crossing lifetimes."""
     height, width = random.Random(seed).choice([(2048, 1024), (4096, 768), (8192, 512), (3000, 1000)])
+    height, width = height // shrink, width // shrink
 
     def function(x, w):
         rng, values = random.Random(seed), [x]
@@ -94,6 +99,17 @@ def test_ttnn_takes_no_more_l1_than_planned(build, seed, target):
     usage = replay(program)
     assert usage.peak_bytes <= plan_memory(program).peak_l1_bytes
     assert not any(use.small_bytes for _, use in usage.ops)  # so no depth of network can fill that pool
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_PLACEMENTS", "2"))))
+def test_moves_and_spills_keep_the_values(seed, monkeypatch):
+    """On a chip of two cores, whose L1 these small tensors crowd."""
+    monkeypatch.setitem(TARGETS, "n150", Target("n150", dataclasses.replace(WORMHOLE, grid=(2, 1))))
+    function, shapes = crowded_graph(seed, shrink=4)
+    arguments = [draw(x.dtype, *x.shape, low=-0.05, high=0.05) for x in shapes]
+    in_dram, placed = (ttc.compile(function, *arguments, target="n150", optimization_level=level) for level in (1, 2))
+    assert placed.report()["spilled"] and placed.report()["dram_bytes"] < in_dram.report()["dram_bytes"]
+    assert_same(placed(*arguments), in_dram(*arguments), 1e-2)
 
 
 def test_a_spill_is_noted_with_its_cause():
