@@ -78,11 +78,11 @@ class Compilation:
         self.cache_length, self.weights, self._options = -(-context // step) * step, Weights(model), options
         self.prefill_lengths = tuple(length for length in PREFILL_LENGTHS if length <= self.cache_length)
         self.vocabulary = model.get_input_embeddings().weight.shape[0]
-        self.traced = entries = Entries(model, users, self.cache_length)
+        self.traced = entries = Entries(model, users, self.cache_length, target_named(options.target).chips)
         with _exporting(model):
             self.state, self.recurrent = entries.find_state()
         self.entries = {entry.name: entry for entry in entries.all(self.state, self.recurrent, self.prefill_lengths)}
-        self._layout = layout_for(self.weights, self.state, target_named(options.target).chips)
+        self._layout = layout_for(self.weights, self.state, entries.chips)
 
     def program(self, name: str) -> Program:
         with _exporting(self.weights.model):

@@ -34,6 +34,7 @@ class Entries:
     model: Any
     users: int
     cache_length: int
+    chips: int
 
     def find_state(self) -> tuple[State, list[str]]:
         """Tensors like those that the model keeps, with a row for each user; and the names of the recurrent ones."""
@@ -58,7 +59,7 @@ class Entries:
             yield Entry(CLEAR, _clear, {name: state[name] for name in recurrent}, {"user": self._like()})
         shapes = {"sharpness": (self.users,), "floors": (self.users,), "randoms": (self.users, 2)}
         settings = {name: self._like(*shape, dtype=torch.float32) for name, shape in shapes.items()}
-        yield Entry(SAMPLE, _sample, {LOGITS: state[LOGITS]}, settings)
+        yield Entry(SAMPLE, self._sample, {LOGITS: state[LOGITS]}, settings)
 
     def _like(self, *shape: int, dtype: torch.dtype = torch.int32) -> Tensor:
         """Its memory is never touched, and so never taken."""
@@ -79,6 +80,9 @@ class Entries:
         self._forward(tokens, places)
         return [], places.new_state()
 
+    def _sample(self, state: State, **settings: Tensor) -> tuple[Sequence[Tensor], State]:
+        return sampling.forward(state[LOGITS], **settings, chips=self.chips), {}
+
     def _forward(self, tokens: Tensor, places: Places) -> Tensor:
         known = inspect.signature(self.model.forward).parameters
         if not (cache_argument := next((name for name in _CACHE_ARGUMENTS if name in known), None)):
@@ -95,7 +99,3 @@ class Entries:
 def _clear(state: State, user: Tensor) -> tuple[Sequence[Tensor], State]:
     """For a place's next user. Keys and values need none of this: a row is hidden until its user has written it."""
     return [], {name: ops.fill(x, x.new_zeros(1, *x.shape[1:]), user, None) for name, x in state.items()}
-
-
-def _sample(state: State, **settings: Tensor) -> tuple[Sequence[Tensor], State]:
-    return sampling.forward(state[LOGITS], **settings), {}

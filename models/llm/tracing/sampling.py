@@ -7,11 +7,14 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ttc.hardware.targets import TILE
 
 
-def forward(logits: Tensor, sharpness: Tensor, floors: Tensor, randoms: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def forward(
+    logits: Tensor, sharpness: Tensor, floors: Tensor, randoms: Tensor, chips: int = 1
+) -> tuple[Tensor, Tensor, Tensor]:
     """From softmax(logits * sharpness), among the tokens whose logits are above the user's floor.
 
     `randoms` are two uniform numbers a user: one picks a block of the vocabulary, and one a token in it. Gives each
@@ -20,11 +23,16 @@ def forward(logits: Tensor, sharpness: Tensor, floors: Tensor, randoms: Tensor) 
     """
     users, vocabulary = logits.shape
     width = TILE * math.ceil(math.sqrt(vocabulary) / TILE)
-    top = logits.amax(1).float()
-    logits = torch.nn.functional.pad(logits, (0, -vocabulary % width), value=torch.finfo(logits.dtype).min)
+    share = vocabulary if vocabulary % chips else vocabulary // chips  # no block lies on two chips
+    top, padding, least = logits.amax(1).float(), -share % width, torch.finfo(logits.dtype).min
     # Where the users nearly fill a tile, blocks of a vocabulary that runs down the rows take no copy.
     is_turned = 2 * users > TILE
-    logits = (logits.T.reshape(-1, width, users) if is_turned else logits.view(users, -1, width)).float()
+    if is_turned:
+        logits = (
+            pad(logits.T.reshape(-1, share, users), (0, 0, 0, padding), value=least).reshape(-1, width, users).float()
+        )
+    else:
+        logits = pad(logits.view(users, -1, share), (0, padding), value=least).view(users, -1, width).float()
     blocks, offsets = both = (0, 1) if is_turned else (1, 2)
 
     def each(x: Tensor) -> Tensor:
@@ -41,7 +49,8 @@ def forward(logits: Tensor, sharpness: Tensor, floors: Tensor, randoms: Tensor) 
     offset, at_offset = pick(torch.where(in_block, allowed, 0), blocks, randoms[:, 1:])
     logit = torch.where(in_block & at_offset, logits, -math.inf).amax(both)
     likelier = torch.where(logits > each(logit), weights, 0).sum(both) / weights.sum(both)
-    return (block * width + offset).clamp(max=vocabulary - 1), logit, likelier
+    skipped = block // ((share + padding) // width) * padding if share < vocabulary else 0
+    return (block * width + offset - skipped).clamp(max=vocabulary - 1), logit, likelier
 
 
 def _pick(weights: Tensor, randoms: Tensor) -> tuple[Tensor, Tensor]:

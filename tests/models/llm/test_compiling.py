@@ -39,8 +39,9 @@ def assert_likeliest(reference, prompt, made, tolerance=0.03):
 
 
 def assert_generates(model, reference, tolerance=0.03):
-    """All at once, so the last takes a place that another has left."""
-    answers = [model.prepare(text, Settings(temperature=0, max_tokens=4 + n)) for n, text in enumerate(PROMPTS)]
+    """All at once, so the last takes a place that another has left. One is drawn, at next to no temperature."""
+    settings = [Settings(temperature=n % 2 * 1e-3, max_tokens=4 + n, seed=0) for n in range(len(PROMPTS))]
+    answers = list(map(model.prepare, PROMPTS, settings))
     for answer in answers:
         model.batch.add(answer)
     while model.batch.running or model.batch.waiting:
@@ -105,11 +106,14 @@ def test_tokens_are_drawn_from_the_nucleus_by_their_probability(qwen):
     np.testing.assert_allclose(likelier[drawn == 34], 12 / 15, rtol=0.01)
 
 
-def test_many_users_draw_as_each_would_alone():
+@pytest.mark.parametrize("chips", [1, 8])
+def test_many_users_draw_as_each_would_alone(chips):
     torch.manual_seed(0)
     logits, settings = torch.randn(20, 1000), [torch.rand(20) + 0.5, -torch.rand(20), torch.rand(20, 2)]
-    alone = [sampling.forward(logits[n, None], *(x[n, None] for x in settings)) for n in range(20)]
-    torch.testing.assert_close(sampling.forward(logits, *settings), tuple(map(torch.cat, zip(*alone))))
+    alone = [sampling.forward(logits[n, None], *(x[n, None] for x in settings), chips) for n in range(20)]
+    together = tokens, drawn_logits, _ = sampling.forward(logits, *settings, chips)
+    torch.testing.assert_close(together, tuple(map(torch.cat, zip(*alone))))
+    assert torch.equal(logits[range(20), tokens], drawn_logits)
 
 
 @needs_ttnn
