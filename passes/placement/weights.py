@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ttc.dialects import ttcore, ttnn
 from ttc.dialects.kit import Block, Op, Tensor
+from ttc.hardware.ops.definition import Kinship
 from ttc.hardware.tensors import DRAM, L1, Memory, TensorSpec, bank_bytes, matrix
 from ttc.passes.context import PassContext
 from ttc.passes.placement.configure import configure
@@ -80,13 +81,18 @@ def _banked(op: ttnn.Matmul, tuner: Tuner) -> _Banked | None:
 
 
 def _pays(op: ttnn.Matmul, banked: _Banked, tuner: Tuner) -> bool:
-    """Even with both moves, it must beat the plain call wherever that one's tensors come to lie."""
+    """With the moves that its neighbours need, it must beat the plain call wherever that one's tensors lie."""
     if not banked.in_shards:
         return False
     a, (operand, result, option) = op.input_tensor_a, banked.in_shards
     plain = (option.ns for place in (DRAM, L1) for option in _options(op, {a: place, op: place}, tuner))
-    moves = _move_ns(a.spec, L1, operand, tuner) + _move_ns(op.spec, result, L1, tuner)
-    return option.ns + moves < min(plain, default=0)
+    before = 0 if _works_on_shards(a.producer) else _move_ns(a.spec, L1, operand, tuner)
+    after = 0 if all(map(_works_on_shards, op.users)) else _move_ns(op.spec, result, L1, tuner)
+    return before + option.ns + after < min(plain, default=0)
+
+
+def _works_on_shards(op: Op | None) -> bool:
+    return isinstance(op, ttnn.DeviceOp) and op.definition.kinship in (Kinship.ROWS, Kinship.LANES)
 
 
 def _move_ns(spec: TensorSpec, old: Memory, new: Memory, tuner: Tuner) -> float:
