@@ -266,13 +266,16 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
         depths = sorted({_divisors(depth, limit)[-1] for limit in (BANK_DEPTH_LIMITS if is_banked else DEPTH_LIMITS)})
         configs: Iterable[MatmulConfig | None]
         if is_banked and self.result.memory.sharding == "width":
-            # Two readers keep up with a bank, so a third is only for columns that two cannot share.
-            readers = self.product.readers(chip)[:2][-1]
+            readers = self._readers(chip)
             sizes = {"per_core_M": 1, "per_core_N": self.result.memory.shard[1] // TILE}
             configs = (BankConfig(in0_block_w=each, num_workers_per_dram_bank=readers, **sizes) for each in depths)
         else:
             configs = (self._with_blocks(part, each, chip) for part in self._partitions(chip) for each in depths)
         return [[[self.but(program_config=config)] for config in configs if config]]
+
+    def _readers(self, chip: Chip) -> int:
+        """Two keep up with a bank, so a third is only for columns that two cannot share."""
+        return self.product.readers(chip)[:2][-1]
 
     @property
     def _is_for_banks(self) -> bool:
@@ -289,7 +292,9 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
         k = self.product.k
         if not self._is_for_banks:
             return [{0: memory} for memory in self._operand_shards(chip)]
-        widths = [width for width in _divisors(k, k) if k // width <= chip.cores // 2]
+        readers = self._readers(chip)
+        cores = chip.cores - (readers > 1) * readers * chip.dram_banks
+        widths = [width for width in _divisors(k, k) if k // width <= cores]
         deep = (width for width in widths if _divisors(width, BANK_DEPTH_LIMITS[-2])[-1] >= BANK_DEPTH_LIMITS[2])
         return [{0: width_shards(k, next(deep, widths[0]), chip)}]
 

@@ -12,6 +12,7 @@ from ttc.passes.context import PassContext
 from ttc.passes.placement.configure import configure
 from ttc.passes.placement.flow import Flow
 from ttc.passes.placement.tuner import TIGHT_SHARE, Option, Tuner
+from ttc.passes.placement.ways import LARGE_SHARE
 from ttc.passes.weights.banks import suits_banks
 
 Memories = dict[Tensor, Memory]
@@ -37,8 +38,7 @@ def shard_weights(block: Block, tuner: Tuner, context: PassContext) -> None:
     for op, (weights, option, in_shards) in found.items():
         for tensor, memory in weights.items():
             tensor.place(memory)
-        storage = flow.storage_of[op]
-        if in_shards and (not storage.is_movable or flow.waits(storage)):  # the search would give it no shards
+        if in_shards and not _search_finds_shards(op, in_shards[0], flow):
             operand, result, option = in_shards
             with op.before():
                 op.swap_operand(op.input_tensor_a, ttnn.ToMemoryConfig(op.input_tensor_a).place(operand))
@@ -46,6 +46,13 @@ def shard_weights(block: Block, tuner: Tuner, context: PassContext) -> None:
                 op.replace(ttnn.ToMemoryConfig(op))
             op.place(result)
         configure(op, option)
+
+
+def _search_finds_shards(op: ttnn.Matmul, operand: Memory, flow: Flow) -> bool:
+    """It gives none to a result that leaves the block or waits long, and tries no large ones."""
+    storage, chip = flow.storage_of[op], flow.tuner.chip
+    size = bank_bytes(op.input_tensor_a.spec._replace(memory=operand), chip)
+    return storage.is_movable and not flow.waits(storage) and size <= LARGE_SHARE * chip.l1_usable_bytes
 
 
 def _is_weight(x: Tensor) -> bool:

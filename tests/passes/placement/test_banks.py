@@ -20,7 +20,7 @@ def mlps(x, layers, head):
     for gain, gate, up, down in layers:
         h = rms_norm(x, gain)
         x += (jax.nn.silu(h @ gate) * (h @ up)) @ down
-    return x[:, -1] @ head
+    return x.max(1) @ head
 
 
 def compiled(users=32, tokens=1, layers=2, **options):
@@ -38,6 +38,15 @@ def test_decoding_stays_in_shards_from_layer_to_layer(target, readers, users):
     configs = [op.program_config for op in calls(four, Matmul)][:13]
     assert all(isinstance(each, BankConfig) and each.num_workers_per_dram_bank == readers for each in configs)
     assert len(calls(four, ToMemoryConfig)) - len(calls(two, ToMemoryConfig)) <= 2 * 2
+
+
+@pytest.mark.parametrize("target", ["n150", "p150"])
+@pytest.mark.parametrize("tiles", [592, 2 * 89, 131])
+def test_a_depth_of_few_divisors_never_leaves_a_weight_in_banks_far_from_its_readers(target, tiles):
+    given = shape(32, 32 * tiles), shape(32 * tiles, 3072)
+    (product,) = calls(ttc.compile(lambda x, w: jnp.tanh(-x @ w), *given, target=target)._program, Matmul)
+    assert product.input_tensor_b.memory.is_sharded is isinstance(product.program_config, BankConfig)
+    assert product.input_tensor_b.memory.is_sharded or tiles != 592
 
 
 def test_a_prompt_and_a_step_can_share_their_weights():
