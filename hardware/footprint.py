@@ -127,8 +127,8 @@ class Footprint:
             tile, across = TILE_BYTES[spec.dtype], row_tiles(spec)
             down = math.prod(spec.shape[:-2]) * ceil_div((1, 1, *spec.shape)[-2], TILE)
             is_whole = not (unpads and is_ragged(spec))
-            if is_whole and spec.dtype == "bfloat16" and 2 * across * tile <= HALF_UNTILIZE_ROW_BYTES:
-                is_shared = down == 1 and not is_ragged(spec)
+            is_shared = down == 1 and not is_ragged(spec)
+            if is_whole and spec.dtype == "bfloat16" and (is_shared or 2 * across * tile <= HALF_UNTILIZE_ROW_BYTES):
                 self.elastic_buffers(4 * (ceil_div(across, self.chip.cores) if is_shared else across) * tile)
             elif is_whole and down > self.chip.cores // 2 and 2 * across * tile < self.chip.l1_bytes:
                 self.elastic_buffers(4 * across * tile)

@@ -28,7 +28,7 @@ from ttc.hardware.tensors import TILE_BYTES, TensorSpec, ceil_div, matrix, pages
 from ttc.hardware.values.arrays import compact, expand
 from ttc.hardware.values.contents import Contents
 
-EMBEDDING_ROW_TILES, EMBEDDING_CHUNK_TILES = 128, 64  # a longer row is tilized in chunks
+EMBEDDING_CHUNK_TILES = 64  # the most that is double buffered; a row too long for L1 is tilized in such chunks
 GATHER_ROW_TILES = 60  # a longer row is streamed
 GATHER_ROW_INDICES = GATHER_ROW_TILES * TILE  # with more in a row-major row, the cores share each row
 SCATTER_L1_SHARE = 0.9
@@ -66,8 +66,10 @@ class Embedding(DeviceOp, name="ttnn.embedding"):
         if table.layout == "tile":
             call.keep(call.untilize(table))
         if indices.layout != "tile" and width_of(indices) % TILE == width_of(table) % TILE == 0:
-            tiles = row_tiles(table) if row_tiles(table) <= EMBEDDING_ROW_TILES else EMBEDDING_CHUNK_TILES
-            call.buffers(4 * tiles * TILE_BYTES[table.dtype] + BOOKKEEPING_BYTES)
+            tiles, in_and_out = row_tiles(table), 2 * TILE_BYTES[table.dtype]
+            call.buffers(2 * min(tiles, EMBEDDING_CHUNK_TILES) * in_and_out + BOOKKEEPING_BYTES)
+            if tiles * in_and_out <= chip.l1_bytes - chip.l1_reserved_bytes:
+                call.elastic_buffers(tiles * in_and_out + BOOKKEEPING_BYTES)
         else:
             call.buffers(row_bytes(table, chip) + WORD_TILE + BOOKKEEPING_BYTES)
             call.elastic_buffers(2 * row_bytes(table, chip) + WORD_TILE + BOOKKEEPING_BYTES)

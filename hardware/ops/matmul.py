@@ -168,7 +168,10 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
             self._check_batched(product, config)
         # A core that holds whole rows of A copies them, to put them in the order of their blocks.
         reordered = bank_bytes(specs[0], chip) if specs[0].memory.sharding == "height" else 0
-        return Scratch(self._buffer_bytes(block, config.in0_block_w) + reordered + SEMAPHORE_BYTES)
+        # Cores that hold some of A, but have no columns to compute, send it from buffers of their own.
+        is_spread = specs[0].memory.sharding == "width" and specs[0].memory.cores * config.per_core_N > product.n
+        sending = 2 * block[0] * config.in0_block_w * _tile(specs[0]) if is_spread else 0
+        return Scratch(self._buffer_bytes(block, config.in0_block_w) + reordered + sending + SEMAPHORE_BYTES)
 
     def _check_banks(self, product: Product, chip: Chip) -> None:
         """ttnn accepts other forms of these, and then reads the wrong tiles."""

@@ -7,7 +7,7 @@ import pytest
 from support.op_forms import FORMS, random_ops
 from support.real_ttnn import needs_ttnn
 from support.refused_forms import REFUSED_BY_TTNN, WRONG_IN_TTNN
-from support.ttnn_ops import rows, tiled
+from support.ttnn_ops import op, rows, tiled
 from ttc.hardware.errors import DeviceError
 from ttc.hardware.ops import CALLS
 from ttc.hardware.ops.elementwise import Elementwise
@@ -68,6 +68,18 @@ def test_what_the_rules_accept_runs_within_its_scratch(name, device):
     assert len(accepted) == wanted, "the rule refuses nearly everything"
     for call in accepted:
         assert_as_the_rules_say(call, device)
+
+
+def test_rows_of_a_language_model_run_within_their_scratch(device):
+    chip, tokens = device.target.chip, rows(1, 32, dtype="uint32")
+    for width in 2048, 5120, 8192, 12288:
+        assert_as_the_rules_say(
+            op("embedding", tiled(1, 32, width), input_tensor=tokens, weight=rows(4, width)), device
+        )
+    assert_as_the_rules_say(op("to_layout", rows(32, 16032), tensor=tiled(32, 16032)), device)
+    spread = tiled(32, 2048, memory=Memory("l1", "width", chip.grid, 16, (32, 128)))
+    narrow = op("matmul", tiled(32, 160), input_tensor_a=spread, input_tensor_b=tiled(2048, 160))
+    assert_as_the_rules_say(narrow.candidates(chip)[0][0][0], device)
 
 
 def run_on(device, call):
