@@ -434,7 +434,9 @@ class Matmul(DeviceOp, name="ttnn.matmul"):
         if beside_banks or not in_shards(result):
             kernel.write(result, in_flight=AT_ONCE if beside_banks else math.prod(subblock))
         # The last block leaves during its last step along k, and after it.
-        return kernel.finish(flops, machine.peak_ns(flops, arithmetic.passes), writes_last=(1 - 1 / k_steps) / blocks)
+        cost = kernel.finish(flops, machine.peak_ns(flops, arithmetic.passes), writes_last=(1 - 1 / k_steps) / blocks)
+        senders = a.memory.cores if in_shards(a) and not beside_banks else 0
+        return cost._replace(cores=max(cost.cores, senders))
 
 
 class Linear(Matmul, name="ttnn.linear"):
