@@ -17,7 +17,7 @@ _DIGITS = 8  # of its digest, in the name of a constant that has none
 
 def sources(weight: Tensor) -> list[Tensor]:
     """The arguments and constants that a static tensor is made of, before or after it is prepared."""
-    found = []
+    found: list[Tensor] = []
     for x in in_order(weight, lambda x: x.producer.operands if x.producer else ()):
         if isinstance(x, ttcore.LoadCached):
             found += [op for op in x.prepare[0] if isinstance(op, ttir.Constant)]

@@ -17,7 +17,7 @@ from ttc.frontends.request import Request
 from ttc.hardware.errors import CompileError, InputError, TtcError
 from ttc.hardware.program import Program
 from ttc.hardware.targets import TILE, target_named
-from ttc.models.llm.description import DESCRIPTION_FILE, TOKENIZER_FILE, Description
+from ttc.models.llm.description import DECODE, DESCRIPTION_FILE, TOKENIZER_FILE, Description
 from ttc.models.llm.tracing import loading
 from ttc.models.llm.tracing.entries import Entries
 from ttc.models.llm.tracing.exporting import stablehlo_of
@@ -87,7 +87,9 @@ class Compilation:
     def program(self, name: str) -> Program:
         with _exporting(self.weights.model):
             source = stablehlo_of(self.entries[name], self.weights, self._layout, self.vocabulary + self.cache_length)
-        program = compile_source(source, self._options, name=name)
+        # Only decoding uses every weight.
+        options = self._options if name == DECODE else replace(self._options, allow_unmatched_weights=True)
+        program = compile_source(source, options, name=name)
         if self._layout:  # the first entry chooses the mesh's shape for all
             self._layout = replace(self._layout, rows=program.mesh.shape[0])
         return program

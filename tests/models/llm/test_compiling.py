@@ -134,6 +134,17 @@ def test_other_architectures(kind, options):
     assert any("all_" in name for name in ops) == ("target" in options)
 
 
+def test_a_weight_that_only_decoding_uses_can_be_named():
+    model = ttc.llm.compile(
+        tiny_model("qwen3", num_hidden_layers=1),
+        tokenizer=byte_tokenizer(),
+        users=1,
+        context=32,
+        weight_formats="lm_head.weight=bfloat8_b",
+    )
+    assert model.program.report("decode")["weights"]["lm_head.weight"] == "bfloat8_b"
+
+
 def test_bitnets_weights_take_under_five_bits(tmp_path):
     quantised = {"quant_method": "bitnet", "linear_class": "autobitlinear", "quantization_mode": "online"}
     folder = saved(tiny_model("bitnet", quantization_config=quantised), tmp_path)
