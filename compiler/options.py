@@ -38,6 +38,7 @@ class Options:
     auto_shard: bool = False
     precision: str = "accurate"
     weight_formats: str = ""  # the rules themselves, also where they came from a file
+    allow_unmatched_weights: bool = False
     weight_sharding: str = "auto"
 
     @classmethod

@@ -121,6 +121,7 @@ def pass_context(options: Options) -> PassContext:
         is_traced=options.enable_trace,
         precision=options.numerics,
         weight_formats=read_rules(options.weight_formats),
+        allows_unmatched_weights=options.allow_unmatched_weights,
     )
 
 

@@ -22,6 +22,7 @@ class PassContext:
     is_traced: bool = False  # so the host does not enqueue each program
     precision: Precision = PRECISIONS["accurate"]
     weight_formats: tuple[tuple[str, str], ...] = ()  # patterns and their formats; the last that matches counts
+    allows_unmatched_weights: bool = False
     weight_sharding: str = "auto"
 
     def shards_weights(self, rows: int) -> bool:

@@ -122,8 +122,10 @@ def _by_levels(op: ttir.Matmul, precision: str) -> Tensor:
             leads.insert(0, _narrow(lead))
     high, low = _halves(rest, may_round_to_infinity=precision == "high")
     parts = _with_infinities(low, op.a), high, *leads
-    products = [ttir.Matmul(part, op.b, "float32", precision="exact", weight_format=op.weight_format) for part in parts]
-    return functools.reduce(build.add, products[1:], products[0])
+    products: list[Tensor] = [
+        ttir.Matmul(part, op.b, "float32", precision="exact", weight_format=op.weight_format) for part in parts
+    ]
+    return functools.reduce(build.add, products)
 
 
 def split_matmul(context: PassContext, op: ttir.Matmul) -> Tensor | None:

@@ -43,7 +43,8 @@ def choose_weight_formats(function: Function, context: PassContext) -> None:
     statics, names = Statics(function, context), WeightNames(function)
     weights = {op: [names.of(part) for part in _joined(op.b)] for op in products if _has_weight(op, statics)}
     known = dict.fromkeys(name for parts in weights.values() for part in parts for name in part)
-    require_matches((pattern for pattern, _ in context.weight_formats), known)
+    if not context.allows_unmatched_weights:
+        require_matches((pattern for pattern, _ in context.weight_formats), known)
     precision, chooser = context.precision, _Chooser(context)
     gated = gated_products(function.block) if precision.gated_weights != precision.weights else set()
     for op, parts in weights.items():

@@ -28,6 +28,11 @@ def test_the_last_rule_wins_and_beats_the_precision():
     assert program.report()["weights"]["params.layers.0.up"] == "bfloat4_b"
 
 
+def test_a_pattern_may_be_for_another_program():
+    program = ttc.compile(mlp, PARAMS, X, weight_formats="head=exact,*.up=bfloat8_b", allow_unmatched_weights=True)
+    assert weights_on_device(program) == ["bfloat8_b", "bfloat16"] * 2
+
+
 def test_through_jit():
     def on_tt(**options):
         return np.asarray(jax.jit(mlp, compiler_options=options)(*jax.device_put((PARAMS, X), jax.devices("tt")[0])))

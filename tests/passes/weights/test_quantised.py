@@ -104,10 +104,9 @@ def test_look_alikes_keep_their_type(function, weights, caplog):
 
 
 @pytest.mark.parametrize("name", INTEGER_CASES)
-def test_integer_products_stay_exact(name):
+def test_integer_products_stay_exact_under_any_precision(name):
     function, weights, formats = INTEGER_CASES[name]
-    x = draw("int8", 3, K)
-    program, error = run(function, x, *weights)
+    program, error = run(function, draw("int8", 64, K), *weights, precision="fast")
     assert error == 0 and set(weights_on_device(program)) == formats
 
 
