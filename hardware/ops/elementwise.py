@@ -181,6 +181,7 @@ class Typecast(Unary, name="ttnn.typecast"):
         self.require(
             source == result or not (source.is_sharded or result.is_sharded), "cannot change a tensor's shards"
         )
+        self.require(self.dtype != "uint16" or not dtypes.is_float(self.input_tensor.dtype), "rounds to uint16")
         return self._streams(tiles=4)
 
     def compute(self, x: Contents) -> Contents:

@@ -41,7 +41,8 @@ class Memory:
         self.fill(Layout((nbytes // dtype.itemsize,), (1,), 0, dtype), np.zeros((), arrays.numpy_dtype(dtype)))
 
     def fill(self, layout: Layout, values: np.ndarray) -> None:
-        self.hold(layout, Buffer.from_host(np.broadcast_to(values, layout.shape)), is_from_host=True)
+        whole = values if values.shape == layout.shape else np.broadcast_to(values, layout.shape)
+        self.hold(layout, Buffer.from_host(whole), is_from_host=True)
 
     def hold(self, layout: Layout, buffer: Buffer, *, is_from_host: bool = False) -> None:
         self.layout, self.buffer, self.is_from_host = layout, buffer, is_from_host
