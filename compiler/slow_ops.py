@@ -8,7 +8,7 @@ from ttc.hardware.rooflines import Rooflines, TimedCall, Work
 from ttc.hardware.wording import printable, time_text
 
 LEAST_NS = 1e6  # of one run of the op
-LEAST_CALL_NS = 1e5  # of its slowest call: a long chain of short ones is a model's many ops, not one
+LEAST_CALL_NS = 2e4  # for a call to count towards that: a long chain of shorter ones is a model's many ops, not one
 LEAST_SHARE = 0.2  # of the program's time, in all its runs, and with the other slow ops of its place
 LEAST_RATIO = 50  # over its roofline
 
@@ -16,8 +16,7 @@ LEAST_RATIO = 50  # over its roofline
 def _slow_by_place(rooflines: Rooflines, groups: Iterable[Sequence[TimedCall]]) -> dict[str, list[Work]]:
     places = defaultdict(list)
     for calls in groups:
-        times = [call.cost.ns for call in calls]
-        is_long = sum(times) > LEAST_NS and max(times) > LEAST_CALL_NS
+        is_long = sum(call.cost.ns for call in calls if call.cost.ns > LEAST_CALL_NS) > LEAST_NS
         if is_long and (work := rooflines.measure(calls)).ratio > LEAST_RATIO:
             places[calls[0].op.location].append(work)
     return places

@@ -140,34 +140,30 @@ class Rearranger:
         self._prices: dict[Any, float] = {}
         self._settled: set[Any] = set()  # the calls at which chains begin
 
-    @functools.cached_property
-    def _told_apart(self) -> set[Tensor]:
-        """The tensors whose NaN must not become an infinity."""
-        return set() if self._forms.context.assumes_finite else watch(self._forms.main).told_apart
+    def _may_gain(self, op: Any, plain: Tensor) -> bool:
+        is_large = isinstance(op, chains.Move) and op.size >= LEAST_SIZE and op.rank > 1 and op.dtype != "bool"
+        return is_large and plain.dtype in _FORMATS and self._forms.context.level > 0 and op not in self._forms.updates
 
     def fastest(self, op: Any, plain: Any) -> Any:
-        """What should stand for `op`: `plain`, its own call, or a faster way from the start of its chain."""
-        is_large = isinstance(op, chains.Move) and op.size >= LEAST_SIZE and op.rank > 1 and self._forms.context.level
-        is_on_device = isinstance(plain, ttnn.DeviceOp)
-        if (
-            is_large
-            and is_on_device
-            and plain.dtype in _FORMATS
-            and op.dtype != "bool"
-            and op not in self._forms.updates
-        ):
+        """What should stand for `op`: `plain`, its own call, or a faster way from the start of its chain.
+
+        `ttir-keep-nan` has widened the moves whose NaN must not become an infinity.
+        """
+        if not isinstance(plain, ttnn.DeviceOp):
+            return plain
+        if self._may_gain(op, plain):
             best = self._fastest(op, plain)
             if len(self._calls_to(best)) > MAX_CALLS:
                 self._settled.add(best)
             return best
-        if is_on_device:
-            self._settled.add(plain)
+        self._settled.add(plain)
         return plain
 
     def hasten_reshapes(self) -> None:
         """Once all is lowered: the copies that were made to give a call its operand in another shape."""
         copies = [op for op in self._forms.main.walk() if _is_large_copy(op) and _is_needed(op)]
-        kept = set(map(self._forms.current, self._told_apart)) if copies else ()
+        keeps_nan = copies and not self._forms.context.assumes_finite
+        kept = set(map(self._forms.current, watch(self._forms.main).told_apart if keeps_nan else ()))
         for op in copies:
             x = op.operands[0]
             width = math.gcd(op.shape[-1], x.shape[-1])
@@ -195,9 +191,9 @@ class Rearranger:
         sources = [self._as_it_lies(x) for x in way.sources]
         if {x.dtype for x in sources} != {dtypes.storage(op.dtype)}:
             return None
-        if sources[0].dtype == "bfloat16":
-            return None if op in self._told_apart else way.build(*sources)
-        return way.build(*sources) if way.takes_any_format else None if way.fill else _by_bytes(way, sources)
+        if sources[0].dtype == "bfloat16" or way.takes_any_format:
+            return way.build(*sources)
+        return None if way.fill else _by_bytes(way, sources)
 
     def _as_it_lies(self, x: Tensor) -> Tensor:
         current = self._forms.current(x)

@@ -1,11 +1,11 @@
 """Moves of images, lowered as whole chains: against the CPU, and at real sizes."""
 
+import random
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import ttc
 from support.compare import assert_same, bf16, check, draw
@@ -19,7 +19,7 @@ def test_a_move_gives_the_cpus_values_and_is_near_its_roofline(name, order):
     function = MOVES[name][order]
     x = bf16(*image_shape(order, 1, 64, 28, 42))
     x.flat[::997] = np.inf
-    check(function, x, tolerance=0, target="n150")
+    check(function, x, tolerance=0, target="n150", optimization_level=1)
     large = jax.ShapeDtypeStruct(image_shape(order, 1, 64, 224, 448), "bfloat16")
     report = ttc.compile(function, large, target="n150").report()
     assert report["estimated_us"] < 15 * report["bound_us"]
@@ -54,14 +54,12 @@ STEPS = {
 }
 
 
-@settings(max_examples=8, deadline=None, derandomize=True, database=None)
-@given(
-    st.lists(st.tuples(st.sampled_from(sorted(STEPS)), st.integers(1, 3), st.integers(1, 5)), min_size=2, max_size=4)
-)
-def test_any_chain_of_moves_keeps_its_meaning(steps):
+@pytest.mark.parametrize("seed", range(6))
+def test_any_chain_of_moves_keeps_its_meaning(seed):
     def moved(x):
-        for name, dimension, number in steps:
-            x = STEPS[name](x, dimension, number)
+        rng = random.Random(seed)
+        for name in rng.choices(list(STEPS), k=4):
+            x = STEPS[name](x, rng.randint(1, 3), rng.randint(1, 5))
         return x
 
-    check(moved, bf16(2, 20, 24, 64), tolerance=0)
+    check(moved, bf16(2, 20, 24, 64), tolerance=0, optimization_level=1)
