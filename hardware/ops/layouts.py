@@ -6,14 +6,14 @@ from ttc.hardware import shapes
 from ttc.hardware.costs import moves
 from ttc.hardware.costs.constants import PCIE_LATENCY_NS
 from ttc.hardware.costs.cost import FREE, Cost
-from ttc.hardware.costs.kernel import Machine
+from ttc.hardware.costs.kernel import Machine, tile_grid
 from ttc.hardware.dtypes import BLOCK_FLOATS, NATIVE_FLOATS, PLAIN_FORMATS
 from ttc.hardware.footprint import BOOKKEEPING_BYTES, Footprint, Scratch, element_bytes, row_bytes, width_of
 from ttc.hardware.ops.definition import DeviceOp, like
 from ttc.hardware.ops.settings import Format, Layout
 from ttc.hardware.program import from_result
 from ttc.hardware.targets import L1_ALIGNMENT, Chip
-from ttc.hardware.tensors import DRAM, TILE_BYTES, Shape, TensorSpec, stored_bytes
+from ttc.hardware.tensors import DRAM, TILE_BYTES, Shape, TensorSpec, bank_bytes, stored_bytes
 from ttc.hardware.values.contents import Contents, scalar
 
 
@@ -168,6 +168,11 @@ class ToLayout(Copy, IdleWhenSame, name="ttnn.to_layout"):
         self.require_interleaved(source, result)
         self.require(source.layout != result.layout or source == result, "ignores memory_config where the layout stays")
         (call.tilize if result.layout == "tile" else call.untilize)(source)
+        down, across = tile_grid(source)
+        if result.memory.buffer == "l1" and source != result and down > (chip.cores // 2) * across:
+            # ttnn wants room for the result below the lowest tensor, wherever it then puts it. Else it works in square
+            # blocks, and fails on a tensor that is narrower than one.
+            call.buffers(call.scratch().circular_buffer_bytes + bank_bytes(result, chip))
         return call.scratch()
 
     def cost(self, machine: Machine) -> Cost:

@@ -8,6 +8,7 @@ import numpy as np
 from support.banked_cases import banked_products
 from support.cache_cases import cache_calls, places
 from support.placed_cases import placed_calls
+from support.image_cases import image_calls
 from support.rough_cases import rough_layers
 from support.ttnn_ops import EVERY_CALL, PRECISE, experts_op, kernel_op, op, rows, tiled
 from ttc.hardware import dtypes, formats
@@ -299,6 +300,7 @@ def sweep_cases(chip):
     cases = [
         *(Case(each) for call in layers for each in _configured(call, chip)),
         *map(Case, banked_products(chip)),
+        *map(Case, image_calls(chip)),
         *map(Case, placed_calls(chip)),
         *(case for dtype in FORMATS for case in _along_dimensions(dtype)),
         *(Case(call) for dtype in FLOATS for call in _heads(dtype)),

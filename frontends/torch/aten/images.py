@@ -161,14 +161,13 @@ def _adaptive_average_pool(rank: int, out: Spec, x: Array, size: Any = None) -> 
     lengths, counts = x.shape[-rank:], out.shape[-rank:]
     if all(length % count == 0 for length, count in zip(lengths, counts)):
         return _average_pool(rank, out, x, [length // count for length, count in zip(lengths, counts)])
+    wide = widened(x).dtype
     for dim, length, count in zip(range(-rank, 0), lengths, counts):
         starts, ends = _adaptive_spans(length, count)
-        x, shape = widened(x), (-1, *[1] * (-1 - dim))
-        terms = (
-            jnp.where((starts + n < ends).reshape(shape), take(x, dim, np.minimum(starts + n, ends - 1)), 0)
-            for n in range((ends - starts).max())
-        )
-        x = functools.reduce(jnp.add, terms) / (ends - starts).reshape(shape).astype(x.dtype)
+        places = np.arange(length)[:, None]
+        windows = ((starts <= places) & (places < ends)).astype(x.dtype)
+        totals = jnp.matmul(jnp.moveaxis(x, dim, -1), windows, precision="highest", preferred_element_type=wide)
+        x = jnp.moveaxis(totals / (ends - starts).astype(wide), -1, dim)
     return x.astype(out.dtype)
 
 

@@ -103,11 +103,12 @@ def test_ttsim_keeps_the_precision_of_products(script):
 
 
 @needs_ttsim
-def test_ttsim_gives_the_cpus_values_with_each_remedy(tmp_path):
+@pytest.mark.parametrize("script", ["remedies.py", "image_layers.py"])
+def test_ttsim_gives_the_cpus_values_for_remedies_and_images(script, tmp_path):
     environment = os.environ | {
         "TTC_DEVICE": "ttnn",
         "PYTHONPATH": os.pathsep.join([str(CHECKOUT / "tests"), *sys.path]),
     }
-    command = [sys.executable, SCRIPTS / "remedies.py"]
+    command = [sys.executable, SCRIPTS / script]
     done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=3600)
     assert done.returncode == 0, done.stdout[-2000:]
