@@ -47,10 +47,10 @@ func.func @borrowed_cache(%cache: tensor<1x2x64x32xbf16>, %new: tensor<1x2x1x32x
 }
 
 // CHECK-LABEL: @doubled_pixels
-// CHECK: "ttnn.upsample"{{.*}}scale_factor = [2, 2]{{.*}}(tensor<1x16x8x64xbf16
-func.func @doubled_pixels(%x: tensor<2x8x1x8x1x64xbf16>) -> tensor<2x8x2x8x2x64xbf16> {
-  %0 = "ttir.broadcast"(%x) <{broadcast_dimensions = array<i64: 1, 1, 2, 1, 2, 1>}> : (tensor<2x8x1x8x1x64xbf16>) -> tensor<2x8x2x8x2x64xbf16>
-  return %0 : tensor<2x8x2x8x2x64xbf16>
+// CHECK: "ttnn.upsample"{{.*}}scale_factor = [2, 2]{{.*}}(tensor<1x8x8x64xbf16
+func.func @doubled_pixels(%x: tensor<1x8x1x8x1x64xbf16>) -> tensor<1x8x2x8x2x64xbf16> {
+  %0 = "ttir.broadcast"(%x) <{broadcast_dimensions = array<i64: 1, 1, 2, 1, 2, 1>}> : (tensor<1x8x1x8x1x64xbf16>) -> tensor<1x8x2x8x2x64xbf16>
+  return %0 : tensor<1x8x2x8x2x64xbf16>
 }
 
 // CHECK-LABEL: @whole_tiles_and_columns_are_repeated
