@@ -82,7 +82,7 @@ def _picks(op: Any) -> tuple[Tensor, dict[int, Any]] | None:
     if isinstance(op, ttir.Gather):
         return None if (line := known_line(op)) is None else (op.input, {op.dim: line})
     if isinstance(op, ttir.Reshape) and (found := repeats(op)):
-        x = op.input.operands[0]
+        x = build.compact(op.input)
         x = x.input if isinstance(x, ttir.Reshape) else x
         return (x, found[1]) if x.shape == found[0] else None
     return None
@@ -156,6 +156,11 @@ def _is_resizing(op: Any) -> bool:
     return is_large and op.rank > 1 and _picks(op) is not None
 
 
+def _interpolates(matrix: np.ndarray) -> bool:
+    """Other sums are left as they are, since they may hold infinities on purpose."""
+    return np.allclose(matrix.sum(0), 1, atol=1e-2)
+
+
 def fuse_blends(block: Block, context: PassContext) -> None:
     resized: dict[Any, bool] = {}  # false where it is only shifted, as for an image that keeps its size
     for op in block.walk():
@@ -166,7 +171,7 @@ def fuse_blends(block: Block, context: PassContext) -> None:
     for op in reversed(resized):
         if isinstance(op, _SUMS) and not op.erased and op.size >= LEAST_SIZE and (blend := finder.blend(op)).matrices:
             changing = {d: blend.matrices[d] for d in blend.differences(_Blend(blend.source, {}))}
-            if resized[op] or not changing:
+            if not changing or (resized[op] and all(map(_interpolates, changing.values()))):
                 with op.before():
                     op.replace(_as_products(op, _Blend(blend.source, changing), context) if changing else blend.source)
                 erase_with_operands(op)

@@ -64,7 +64,7 @@ class _Refolding:
         """All that uses the groups up to the next reshapes and reductions, in order."""
         inside: set[Any] = {self._start}
         ops: list[Op] = []
-        pending = list(self._start.users)
+        pending: list[Any] = list(self._start.users)
         while pending and len(ops) < MAX_OPS:
             op = next((op for op in pending if all(x in inside or self._can_take(x) for x in op.operands)), None)
             if op is None or op.block is not self._start.owner:
@@ -128,8 +128,8 @@ def _ones(x: Tensor) -> set[int]:
 def refold_groups(block: Block) -> bool:
     """Says whether it changed anything."""
     is_changed = False
-    for op in block.walk():
-        is_split = isinstance(op, ttir.Reshape) and op.rank > 2 and op.input.rank > 2 and op.size
+    for op in (op for op in block.walk() if isinstance(op, ttir.Reshape)):
+        is_split = op.rank > 2 and op.input.rank > 2 and op.size
         if is_split and (factors := _factors(op.input.shape, op.shape)):
             refolding = _Refolding(op, factors)
             if ops := refolding.region():

@@ -144,7 +144,7 @@ def _is_transposed(x: Tensor) -> bool:
 
 def reorder_regions(function: Function, context: PassContext) -> bool:
     """Says whether it changed anything."""
-    ops = [op for op in function.block.walk() if _takes_any_order(op)]
+    ops: list[Any] = [op for op in function.block.walk() if _takes_any_order(op)]
     if not (seeds := [op for op in ops if any(map(_is_transposed, op.operands))]):
         return False
     statics, is_changed = Statics(function, context), False

@@ -70,7 +70,7 @@ def _rows(op: ttir.Reduction, image: Tensor, cores: int) -> _Rows | None:
 
 def _formula(op: ttir.Reduction) -> list[Any] | None:
     """The ops from the cast of one image to the sum. Their other operands are the same for all pixels."""
-    ops, pending = [], [op.input]
+    ops, pending = list[Any](), [op.input]
     while pending and len(ops) < MAX_OPS:
         x = pending.pop()
         if x.shape == op.input.shape and x not in ops:
@@ -95,7 +95,7 @@ def _by_rows(op: ttir.Reduction, formula: list[Any], rows: _Rows, image: Tensor)
             made[x] = x.clone(input=image) if _is_widening(x) else x.clone(moved)
         return made.get(x) or rows.of_statistic(x, op.shape)
 
-    along = type(op)(moved(op.input), (image.rank - 1,))
+    along: Tensor = type(op)(moved(op.input), (image.rank - 1,))
     if rows.is_transposed:  # back to a row for each band, which ttnn adds up without further moves
         along = ttir.Permute(along, (0, 3, 1, 2))
     bands = along.rank - 2
@@ -104,8 +104,8 @@ def _by_rows(op: ttir.Reduction, formula: list[Any], rows: _Rows, image: Tensor)
 
 def sum_pixels(function: Function, context: PassContext) -> None:
     by_image: dict[tuple[Tensor, _Rows], list[tuple[ttir.Reduction, list[Any]]]] = {}
-    for op in function.block.walk():
-        is_sum = isinstance(op, ttir.Sum | ttir.Mean) and op.dtype == "float32" and op.keep_dim and op.size > 1
+    for op in (op for op in function.block.walk() if isinstance(op, ttir.Sum | ttir.Mean)):
+        is_sum = op.dtype == "float32" and op.keep_dim and op.size > 1
         if is_sum and op.input.size >= max(LEAST_SIZE, LEAST_PIXELS * op.size) and (formula := _formula(op)):
             image = next(filter(_is_widening, formula)).input
             if rows := _rows(op, image, context.chip.cores):
@@ -114,8 +114,8 @@ def sum_pixels(function: Function, context: PassContext) -> None:
     for (image, rows), sums in shared.items():
         with sums[0][0].before():
             arranged = rows.of_image(image)
-        for op, formula in sums:
-            with op.before():
-                op.replace(_by_rows(op, formula, rows, arranged))
+        for total, formula in sums:
+            with total.before():
+                total.replace(_by_rows(total, formula, rows, arranged))
     if shared:
         remove_dead(function.block)

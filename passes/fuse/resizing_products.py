@@ -18,7 +18,14 @@ def matrix_side(op: Any) -> str | None:
     if type(op) is ttir.Matmul and op.b.rank == 2 and op.size >= LEAST_SIZE:
         for side, matrix, x in ("b", op.b, op.a), ("a", op.a, op.b):
             is_moved = isinstance(x, ttir.Reshape | ttir.Permute) and x.input.rank > 2
-            if is_moved and matrix.rank == 2 and matrix.size <= MAX_WEIGHTS and evaluate(matrix) is not None:
+            is_layer = side == "b" and isinstance(x, ttir.Reshape) and x.input.rank == 3  # its matrix is a weight
+            if (
+                is_moved
+                and not is_layer
+                and matrix.rank == 2
+                and matrix.size <= MAX_WEIGHTS
+                and evaluate(matrix) is not None
+            ):
                 return side
     return None
 

@@ -87,7 +87,7 @@ def repeat_as_gather(op: ttir.Reshape) -> Tensor | None:
     found = op.dtype == "bfloat16" and op.size >= LEAST_SIZE and op.rank > 2 and repeats(op)
     if not found or max(found[1], default=0) < op.rank - 2:
         return None
-    x = build.reshape(op.input.operands[0], found[0])
+    x = build.reshape(build.compact(op.input), found[0])
     for dimension, positions in found[1].items():
         x = build.take(x, dimension, build.constant(positions))
     return x

@@ -149,7 +149,7 @@ class Rearranger:
 
         `ttir-keep-nan` has widened the moves whose NaN must not become an infinity.
         """
-        if not isinstance(plain, ttnn.DeviceOp):
+        if not isinstance(plain, ttnn.DeviceOp) or not isinstance(plain, Tensor):
             return plain
         if self._may_gain(op, plain):
             best = self._fastest(op, plain)
@@ -161,7 +161,7 @@ class Rearranger:
 
     def hasten_reshapes(self) -> None:
         """Once all is lowered: the copies that were made to give a call its operand in another shape."""
-        copies = [op for op in self._forms.main.walk() if _is_large_copy(op) and _is_needed(op)]
+        copies: list[Any] = [op for op in self._forms.main.walk() if _is_large_copy(op) and _is_needed(op)]
         keeps_nan = copies and not self._forms.context.assumes_finite
         kept = set(map(self._forms.current, watch(self._forms.main).told_apart if keeps_nan else ()))
         for op in copies:

@@ -7,8 +7,8 @@ import numpy as np
 
 from support.banked_cases import banked_products
 from support.cache_cases import cache_calls, places
-from support.placed_cases import placed_calls
 from support.image_cases import image_calls
+from support.placed_cases import placed_calls
 from support.rough_cases import rough_layers
 from support.ttnn_ops import EVERY_CALL, PRECISE, experts_op, kernel_op, op, rows, tiled
 from ttc.hardware import dtypes, formats

@@ -36,6 +36,12 @@ def test_an_even_image_stays_even():
     check(interpolated(1.7, FIRST), jnp.full((1, 16, 32, 40), 1.5, "bfloat16"), tolerance=0)
 
 
+def test_a_sum_that_is_no_interpolation_keeps_its_infinities():
+    x = f32(32, 40, 32)
+    x[3, 4, 5] = -np.inf
+    check(lambda x: jnp.flip(x, 1) + x, x)
+
+
 def test_sums_of_gathers_that_differ_along_two_dimensions_stay_sums():
     program = check(lambda x: jnp.flip(x, 1) + jnp.flip(x, 2), bf16(1, 32, 40, 32), tolerance=1e-2)
     assert "ttnn.matmul" not in program.report()["ops"]
