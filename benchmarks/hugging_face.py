@@ -63,7 +63,7 @@ def exported(build: Callable[[int], Example], batch: int) -> bytes:
         if not buffer.is_floating_point():
             buffer.copy_(torch.arange(buffer.numel()) if name.endswith("position_ids") else 0)
     examples = {name: torch.ones_like(x, device="cpu") for name, x in inputs.items()}
-    return to_stablehlo(torch.export.export(model, (), examples), hold_weights=False)
+    return to_stablehlo(torch.export.export(model, (), examples), hold_weights=False).source
 
 
 def estimates(names: Sequence[str]) -> bool:
