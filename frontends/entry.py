@@ -1,6 +1,6 @@
 """Gives the StableHLO of an imported model the entry function that its binary should have."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from ttc.passes.naming import CONSTANT_NAMES
 _INDEXING = ("stablehlo.gather", "stablehlo.scatter", "stablehlo.dynamic_gather")
 
 
-def finish(module: ir.Module, names: Sequence[str]) -> bytes:
+def finish(module: ir.Module, names: Sequence[str], donated: Collection[int] = ()) -> bytes:
     """As bytecode, with named inputs. Use it inside the module's context."""
     main: Any = ir.SymbolTable(module.operation)["main"]
     block = main.regions[0].blocks[0]
@@ -24,9 +24,10 @@ def finish(module: ir.Module, names: Sequence[str]) -> bytes:
             _take_as_int32(argument, block)
     results = [value.type for value in block.operations[len(block.operations) - 1].operands]
     main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get([x.type for x in block.arguments], results))
-    main.attributes["arg_attrs"] = ir.ArrayAttr.get(
-        [ir.DictAttr.get({"ttir.name": ir.StringAttr.get(name)}) for name in names]
-    )
+    attributes: list[dict[str, Any]] = [{"ttir.name": ir.StringAttr.get(name)} for name in names]
+    for position in donated:
+        attributes[position]["jax.buffer_donor"] = ir.BoolAttr.get(True)
+    main.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(each) for each in attributes])
     return bytecode_of(module)
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,8 +37,9 @@ def read_model(
     *,
     dims: Mapping[str, int] | None = None,
     dtype: str | None = None,
+    constants: Mapping[str, Any] | None = None,
 ) -> Model:
-    return read_request(path, Request(shapes, dims or {}, dtype))
+    return read_request(path, Request(shapes, dims or {}, dtype, constants=constants or {}))
 
 
 def read_request(path: str, request: Request) -> Model:
@@ -63,10 +65,11 @@ def decode_request(data: bytes, name: str, request: Request, path: Path | None =
             return Model(name, **read_pt2(data, request)._asdict())
         if _is_onnx(data) or suffix == ".onnx":
             with needs_extra("onnx"):
-                from ttc.frontends.onnx.model import parse_model, read_onnx
+                from ttc.frontends.onnx.model import first_state, parse_model, read_onnx
                 from ttc.frontends.onnx.tensors import external_files
             model = parse_model(data)
-            return Model(name, read_onnx(model, name, path, request), None, external_files(model, path) if path else ())
+            source = read_onnx(model, name, path, request)
+            return Model(name, source, None, external_files(model, path) if path else (), first_state(model))
         shapes = request.shapes_in_turn()
         return Model(name, _stablehlo(data, name, shapes), shapes)
     except TtcError as error:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
+from typing import Any
 
 from ttc.hardware.errors import InputError, choices
 from ttc.hardware.tensors import Shape
@@ -19,6 +20,7 @@ class Request:
     dims: Mapping[str, int] = field(default_factory=dict)
     dtype: str | None = None
     state: frozenset[str] = frozenset()  # buffers that other entries of its binary update
+    constants: Mapping[str, Any] = field(default_factory=dict)  # the values of inputs that are to be none
 
     def __post_init__(self) -> None:
         if self.dtype not in (None, *DTYPES):
@@ -29,12 +31,17 @@ class Request:
 
     def shapes_in_turn(self) -> Sequence[Shape] | None:
         """For StableHLO, which has no names for its dimensions and has its types fixed."""
+        self.require_no_constants()
         if self.dims or self.dtype or isinstance(self.shapes, Mapping):
             raise InputError(
                 "only .pt2 and ONNX files take a dtype, and sizes by name",
                 remedy="Give the shape of each input in turn: `--shape 4x8`.",
             )
         return self.shapes
+
+    def require_no_constants(self) -> None:
+        if self.constants:
+            raise InputError("only an ONNX file takes constants", remedy="Fix the value before you export the model.")
 
     def fix(self, declared: Mapping[str, OpenShape | None]) -> dict[str, Shape]:
         """The shape of each input. One that is declared as None has an open rank too."""

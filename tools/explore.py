@@ -58,7 +58,7 @@ def _compiled_with(path: str, output: str | None) -> Mapping[str, Any]:
 def _stages(arguments: argparse.Namespace) -> list[Stage]:
     if _is_binary(arguments.model):
         flags = arguments.target, arguments.level, arguments.option, arguments.shape, arguments.dim, arguments.dtype
-        if set(arguments.stage) - {"ttnn", "all"} or any(flags):
+        if set(arguments.stage) - {"ttnn", "all"} or any(flags) or arguments.constant:
             remedy = "For other stages and options, give the model that it was compiled from."
             raise InputError("a binary holds only the last stage", location=arguments.model, remedy=remedy)
         entries = binary.load_bundle(arguments.model).entries

@@ -1,6 +1,7 @@
 """The model and the compiler's options as flags, for the subcommands that compile."""
 
 import argparse
+import json
 import re
 
 from ttc.compiler.options import Options
@@ -49,6 +50,14 @@ def add_model_flags(parser: argparse.ArgumentParser, model_help: str = "a file, 
         metavar="NAME=SIZE",
         help="fix a dynamic dimension of a .pt2 or ONNX file, wherever it stands",
     )
+    parser.add_argument(
+        "--constant",
+        action="append",
+        default=[],
+        type=_constant,
+        metavar="INPUT=VALUE",
+        help="fix an input of an ONNX file to a value in JSON, such as true, 0.5 or [1,2]",
+    )
     parser.add_argument("--dtype", choices=DTYPES, help="convert the floats of a .pt2 or ONNX file")
     add_option_flags(parser)
 
@@ -58,7 +67,16 @@ def read_given_model(arguments: argparse.Namespace) -> Model:
     if named and len(named) < len(arguments.shape):
         raise InputError("some shapes name their input, and some do not", remedy="Write each as `--shape INPUT=4x8`.")
     shapes = dict(arguments.shape) if named else [shape for _, shape in arguments.shape] or None
-    return read_model(arguments.model, shapes, dims=dict(arguments.dim), dtype=arguments.dtype)
+    dims, constants = dict(arguments.dim), dict(arguments.constant)
+    return read_model(arguments.model, shapes, dims=dims, dtype=arguments.dtype, constants=constants)
+
+
+def _constant(text: str) -> tuple[str, object]:
+    name, _, value = text.rpartition("=")
+    try:
+        return name, json.loads(value.lower())
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not INPUT=VALUE, as in use_cache=true or scales=[1,2]") from None
 
 
 def add_option_flags(parser: argparse.ArgumentParser) -> None:

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import onnx
 
+from ttc.frontends.onnx.draws import RANDOM_OPS
 from ttc.frontends.onnx.node import Value
 
 MAX_FOLDED = 1 << 14  # elements; work on larger constants stays in the program, which prepares it once
@@ -24,7 +25,8 @@ def _cpu() -> Any:
 
 def fold(proto: onnx.NodeProto, inputs: Sequence[Value], translate: Callable[[], Sequence[Value]]) -> Any:
     """The node's results as NumPy arrays, or None where they are to be traced."""
-    if not all(isinstance(x, np.ndarray) for x in jax.tree.leaves(inputs)) or not _is_small(inputs):
+    is_known = proto.op_type not in RANDOM_OPS and all(isinstance(x, np.ndarray) for x in jax.tree.leaves(inputs))
+    if not is_known or not _is_small(inputs):
         return None
     if any(
         attribute.type in (attribute.GRAPH, attribute.TENSOR, attribute.SPARSE_TENSOR) for attribute in proto.attribute

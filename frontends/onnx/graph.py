@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import re
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,16 +16,21 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper
 
+from ttc.frontends.angles import Link, angles_in
 from ttc.frontends.onnx import ops  # noqa: F401  (registers the translations)
+from ttc.frontends.onnx.draws import Draws
 from ttc.frontends.onnx.folding import fold
 from ttc.frontends.onnx.guards import sink_guards
 from ttc.frontends.onnx.node import TRANSLATIONS, Node, Translation, Value
+from ttc.frontends.onnx.offsets import Offsets
 from ttc.frontends.onnx.precision import Floats, Precision
 from ttc.frontends.onnx.tensors import read_sparse, read_tensor
 from ttc.hardware.errors import CompileError, TtcError
 
 MAX_DEPTH = 64
 SCOPE = "onnx_node_"  # JAX's name for a node's ops: this, and the node's place in `labels`
+_TRIGONOMETRY, _OF_SHAPES = ("Sin", "Cos", "Tan"), ("Shape", "Size")
+_LAYERS = re.compile("MatMul|Gemm|Einsum|Conv|Attention|LSTM|GRU|RNN")
 _WITHOUT_EFFECT = ("consumed_inputs", "stash_type")  # formulas of several steps always compute in float32 at least
 
 
@@ -44,6 +50,8 @@ class Walker:
     label: str = ""  # inside one of ONNX's own functions, that of the node which stands for it
     depth: int = 0
     named: dict[int, tuple[str, np.ndarray]] = field(default_factory=dict)  # the constants, by id
+    offsets: Offsets = field(default_factory=Offsets)
+    draws: Draws = field(default_factory=Draws)
 
     def run_graph(self, graph: onnx.GraphProto, outer: Mapping[str, Value], *inputs: Value) -> list[Value]:
         constants = {tensor.name: read_tensor(tensor, self.path) for tensor in graph.initializer}
@@ -56,7 +64,10 @@ class Walker:
     def _run(self, nodes: Sequence[onnx.NodeProto], values: Any, outputs: Sequence[str]) -> list[Value]:
         if self.depth > MAX_DEPTH:
             raise CompileError(f"functions and subgraphs are nested more than {MAX_DEPTH} deep")
-        for proto in _needed(sink_guards(nodes), outputs):
+        nodes = _needed(sink_guards(nodes), outputs)
+        angles = _angles(nodes, values) if self.precision.requested.dtype is not None else set()
+        for proto in nodes:
+            self.precision.keep_exact([values.get(name) for name in angles.intersection(proto.input)])
             label = self.label or f"{self.name}:{proto.name or next(filter(None, proto.output), proto.op_type)}"
             self.labels.append(label)
             try:
@@ -100,22 +111,31 @@ class Walker:
         opset, op = self.opsets.get(domain, 1), f"{domain}.{proto.op_type}".lstrip(".")
         if function := self.functions.get((proto.domain, proto.op_type, proto.overload)):
             return self._call(function, proto.attribute, inputs, self.label)
-        if op == "CastLike" and isinstance(inputs[0], np.ndarray) and isinstance(inputs[-1], jax.Array):
-            inputs = [inputs[0], np.zeros((), self.precision.unreached.type_for(inputs[-1].dtype))]  # stays a constant
+        if op == "CastLike" and isinstance(inputs[-1], jax.Array):  # a constant stays one, and positions stay exact
+            floats = (
+                self.precision.unreached if isinstance(inputs[0], np.ndarray) else self.precision.of_node(inputs[:1])
+            )
+            inputs = [inputs[0], np.zeros((), floats.type_for(inputs[-1].dtype))]
         schema = _schema(proto.op_type, opset, domain)
         if op in TRANSLATIONS:
             given = {attribute.name: self._attribute(attribute, values) for attribute in proto.attribute}
             defaults = {attribute.name: self._attribute(attribute, values) for attribute in _defaults(schema)}
 
-            def translate(floats: Floats) -> Sequence[Value]:
-                node = Node(proto, opset, inputs, defaults | given, floats)
+            def translate(operands: Sequence[Value], floats: Floats) -> Sequence[Value]:
+                node = Node(proto, opset, operands, defaults | given, floats, self.offsets, self.draws)
                 results = _translate(node, TRANSLATIONS[op])
                 _require_all_read(node, defaults)
                 return results
 
-            if folded := fold(proto, inputs, lambda: translate(Floats(None))):
-                self.precision.note_folded(inputs, folded)
-            return folded or translate(self.precision.of_node(inputs))
+            def folded(operands: Sequence[Value]) -> Any:
+                return fold(proto, operands, lambda: translate(operands, Floats(None)))
+
+            if results := folded(inputs):
+                self.precision.note_folded(inputs, results)
+                return results
+            results = translate(inputs, self.precision.of_node(inputs))
+            self.offsets.note(op, inputs, next(iter(results), None), lambda operands: folded(operands)[0])
+            return results
         if function := schema and _definition(schema, proto, opset, inputs):
             return self._call(function, [*_defaults(schema), *proto.attribute], inputs, label)
         raise CompileError(
@@ -162,6 +182,16 @@ def _uses(node: onnx.NodeProto) -> set[str]:
     graphs = [attribute.g for attribute in node.attribute if attribute.type == AttributeProto.GRAPH]
     inner = [name for graph in graphs for other in graph.node for name in _uses(other)]
     return {*node.input, *inner, *(entry.name for graph in graphs for entry in graph.output)} - {""}
+
+
+def _angles(nodes: Sequence[onnx.NodeProto], values: Mapping[str, Value]) -> set[str]:
+    if not any(node.op_type in _TRIGONOMETRY for node in nodes):
+        return set()
+    links = [
+        Link(_uses(x), x.output, x.op_type in _TRIGONOMETRY, bool(_LAYERS.search(x.op_type)), x.op_type in _OF_SHAPES)
+        for x in nodes
+    ]
+    return angles_in(links, [name for name, x in values.items() if not isinstance(x, np.ndarray)])
 
 
 def _needed(nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[onnx.NodeProto]:

@@ -1,22 +1,26 @@
 """From the bytes of an ONNX file to StableHLO."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from jaxlib.mlir import ir
 
 from ttc.frontends.entry import finish, name_constants
 from ttc.frontends.lowering import lower_whole
+from ttc.frontends.onnx.draws import COUNTER, RANDOM_OPS
 from ttc.frontends.onnx.graph import SCOPE, Walker, opsets_of
 from ttc.frontends.onnx.precision import Precision
 from ttc.frontends.onnx.tensors import element_type, messages_in
 from ttc.frontends.request import OpenShape, Request
-from ttc.hardware.errors import InputError
+from ttc.hardware.errors import InputError, choices
+from ttc.hardware.tensors import TensorSpec
+from ttc.runtime.conversion import as_input
 
 _NAMES = ("name", "op_type", "domain", "dim_param")
 
@@ -68,15 +72,40 @@ def declared_shape(entry: onnx.ValueInfoProto) -> OpenShape | None:
     )
 
 
+def _fix_inputs(model: onnx.ModelProto, constants: Mapping[str, Any]) -> None:
+    """They become weights. One number fills an input whose shape is static."""
+    inputs = {entry.name: entry for entry in inputs_of(model)}
+    for name, value in constants.items():
+        if name not in inputs:
+            raise InputError(f"the model has no input '{name}'", remedy=choices(name, inputs))
+        try:
+            array, declared = np.asarray(value), declared_shape(inputs[name])
+        except ValueError:
+            raise InputError(f"the constant '{name}' is no array: its rows differ in length") from None
+        if not array.ndim and declared:
+            array = np.broadcast_to(array, [size if isinstance(size, int) else 1 for size in declared])
+        (shape,) = Request({name: array.shape}).fix({name: declared}).values()
+        spec = TensorSpec(shape, element_type(inputs[name].type.tensor_type.elem_type).name)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(as_input(array, spec, f"input '{name}'"), name))
+
+
+def first_state(model: onnx.ModelProto) -> dict[str, np.ndarray]:
+    draws = any(getattr(part, "op_type", "") in RANDOM_OPS for part in messages_in(model))
+    return {COUNTER: np.zeros((), np.int32)} if draws else {}
+
+
 def read_onnx(model: onnx.ModelProto, name: str, path: Path | None, request: Request) -> bytes:
-    inputs, precision = inputs_of(model), Precision(request.dtype)
+    """Its first arguments are those of `first_state`, and their new values end the results."""
+    _fix_inputs(model, request.constants)
+    inputs, precision, state = inputs_of(model), Precision(request.dtype), first_state(model)
     shapes = request.fix({entry.name: declared_shape(entry) for entry in inputs})
     functions = {(function.domain, function.name, function.overload): function for function in model.functions}
     walker = Walker(name, path, functions, opsets_of(model), precision)
 
-    def main(*arrays: jax.Array) -> list[jax.Array]:
+    def main(counters: list[jax.Array], *arrays: jax.Array) -> list[jax.Array]:
+        walker.draws.counter = next(iter(counters), None)
         results = walker.run_graph(model.graph, {}, *arrays)
-        return [precision.of_node([x]).operand(x) for x in jax.tree.leaves(results)]
+        return [precision.of_node([x]).operand(x) for x in jax.tree.leaves(results)] + [x + 1 for x in counters]
 
     arguments = [
         jax.ShapeDtypeStruct(
@@ -86,14 +115,14 @@ def read_onnx(model: onnx.ModelProto, name: str, path: Path | None, request: Req
     ]
     with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         # As for a TPU, JAX keeps whole the ops that it would expand for a CPU.
-        lowered = lower_whole(jax.jit(main, keep_unused=True).trace(*arguments), "tpu")
+        lowered = lower_whole(jax.jit(main, keep_unused=True).trace([*state.values()], *arguments), "tpu")
     module: Any = lowered.compiler_ir()
     with module.context:
         _locate_by_node(module, walker.labels)
         module.operation.attributes["sym_name"] = ir.StringAttr.get(Path(name).stem)
         _ask_for_float32_products(module)
         name_constants(module, sorted(walker.constants(), key=lambda named: named[0]))
-        return finish(module, [entry.name for entry in inputs])
+        return finish(module, [*state, *(entry.name for entry in inputs)], donated=range(len(state)))
 
 
 def _ask_for_float32_products(module: ir.Module) -> None:

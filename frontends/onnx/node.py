@@ -11,6 +11,8 @@ import jax
 import numpy as np
 import onnx
 
+from ttc.frontends.onnx.draws import Draws
+from ttc.frontends.onnx.offsets import Offsets
 from ttc.frontends.onnx.precision import Floats
 from ttc.frontends.onnx.tensors import element_type
 from ttc.hardware.errors import CompileError
@@ -49,6 +51,8 @@ class Node:
     inputs: Sequence[Value]
     attributes: Mapping[str, Any]  # with the defaults of its opset; a subgraph is a function of its inputs
     floats: Floats
+    offsets: Offsets
+    draws: Draws
     read: set[str | int] = field(default_factory=set)
 
     @property
@@ -91,12 +95,17 @@ class Node:
         if value is None:
             given = self.get(attribute)
             return default if given is None else np.ravel(given).tolist()
-        if not isinstance(value, np.ndarray):
-            raise self.refuse(
-                f"needs the values of '{self.proto.input[index]}' when it is compiled, but they depend on an input",
-                "Shapes are static: make it a constant of the model, or cut the model before this node.",
-            )
-        return value.ravel().tolist()
+        if isinstance(value, np.ndarray):
+            return value.ravel().tolist()
+        if None in (values := self.offsets.known(value)):
+            raise self.refuse_unknown(index)
+        return values
+
+    def refuse_unknown(self, index: int) -> CompileError:
+        return self.refuse(
+            f"needs the values of '{self.proto.input[index]}' when it is compiled, but they depend on an input",
+            "Shapes are static: fix that input with `--constant INPUT=VALUE`, or cut the model before this node.",
+        )
 
     def wants(self, output: int) -> bool:
         return output < len(self.proto.output) and bool(self.proto.output[output])

@@ -42,18 +42,21 @@ class Floats:
 class Precision:
     """Inputs and weights take the requested type, and so does all that they reach.
 
-    What is made of integers and small constants alone, such as the angles of a rotary embedding, stays in float32.
+    What is made of integers, vectors and tables of angles alone, as in a rotary embedding, stays in float32.
     """
 
     def __init__(self, requested: str | None) -> None:
         self.requested = Floats(dtypes.numpy_dtype(requested) if requested else None)
         self.unreached = Floats(np.dtype(np.float32) if requested else None)
-        self._derived: dict[int, np.ndarray] = {}  # by id: folded matrices that come of no weight
+        self._derived: dict[int, np.ndarray] = {}  # by id: constants that are no weights
 
     def note_folded(self, inputs: Sequence[Any], results: Sequence[Any]) -> None:
         given = jax.tree.leaves(inputs)
         if given and not any(map(self._is_weight, given)):
-            self._derived.update((id(x), x) for x in jax.tree.leaves(results))
+            self.keep_exact(results)
+
+    def keep_exact(self, values: Sequence[Any]) -> None:
+        self._derived.update((id(x), x) for x in jax.tree.leaves(values) if isinstance(x, np.ndarray))
 
     def of_node(self, inputs: Sequence[Any]) -> Floats:
         floats = [x for x in jax.tree.leaves(inputs) if x.dtype.name in _CONVERTED]

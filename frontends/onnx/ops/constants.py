@@ -34,7 +34,12 @@ def size(node: Node) -> np.ndarray:
 
 
 @translates("Range")
-def arange(node: Node) -> np.ndarray:
+def arange(node: Node) -> Value:
+    if isinstance(first := node.input(0), Array):
+        (span,), (step,) = node.offsets.known(node.input(1), first), node.known(2)
+        if span is None:
+            raise node.refuse_unknown(0)
+        return first.reshape(()) + np.arange(0, span, step, first.dtype)
     (start,), (limit,), (step,) = map(node.known, range(3))
     return (start + step * np.arange(max(math.ceil((limit - start) / step), 0))).astype(node.input(0).dtype)
 

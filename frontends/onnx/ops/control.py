@@ -1,6 +1,7 @@
 """Branches and loops; and sequences and optionals, which exist only while the model is traced."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -8,10 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ttc.frontends.onnx.checks import require_positions
 from ttc.frontends.onnx.node import Array, Node, Value, axis_of, translates
 from ttc.frontends.onnx.ops.movement import pieces
+from ttc.hardware.errors import CompileError
 
 MAX_UNROLLED = 64  # steps; in an unrolled loop, shapes may follow from the step's number
+MAX_FORCED = 4096  # steps of a loop that has no other form, because it builds a list or its shapes change
 
 
 def _traced(node: Node, values: Sequence[Value]) -> list[Any]:
@@ -32,11 +36,16 @@ def branch(node: Node) -> tuple[Value, ...]:
     return tuple(lax.cond(condition.reshape(()), lambda: _like(then(), first), lambda: _like(otherwise(), first)))
 
 
-def _unrolled(body: Callable[..., list[Value]], count: int, going: Value, state: list[Value]) -> list[Value] | None:
+def _unrolled(node: Node, limit: Value, going: Value, state: list[Value], most: int) -> list[Value] | None:
     """None where an input decides when the loop ends, or it is long. `going` is None where only the count does."""
+    if isinstance(limit, jax.Array):
+        return None
+    body, count = node["body"], np.iinfo(np.int64).max if limit is None else limit.item()
+    if going is None and count > most:
+        return None
     history: list[list[Value]] = []
     while len(history) < count and (going is None or (isinstance(going, np.ndarray) and going.item())):
-        if len(history) == MAX_UNROLLED:
+        if len(history) == most:
             return None
         again, *results = body(np.array(len(history), np.int64), np.array(True), *state)
         going, state = None if going is None else again, results[: len(state)]
@@ -48,12 +57,29 @@ def _unrolled(body: Callable[..., list[Value]], count: int, going: Value, state:
 
 @translates("Loop")
 def loop(node: Node) -> tuple[Value, ...]:
-    body, (limit, going, *state) = node["body"], map(node.input, range(max(len(node.inputs), 2)))
-    if not isinstance(limit, jax.Array):
-        count = np.iinfo(np.int64).max if limit is None else limit.item()
-        if (results := _unrolled(body, count, going, state)) is not None:
-            return tuple(results)
-    state, size = _traced(node, state), len(state)
+    limit, going, *state = map(node.input, range(max(len(node.inputs), 2)))
+    if (results := _unrolled(node, limit, going, state, MAX_UNROLLED)) is not None:
+        return tuple(results)
+    try:
+        with _without_draws(node):
+            return _rolled(node, limit, going, state)
+    except (CompileError, TypeError, ValueError):
+        if (results := _unrolled(node, limit, going, state, MAX_FORCED)) is None:
+            raise
+        return tuple(results)
+
+
+@contextlib.contextmanager
+def _without_draws(node: Node) -> Iterator[None]:
+    """A body that is traced once would draw the same numbers at each step."""
+    before = node.draws.count
+    yield
+    if node.draws.count > before:
+        raise node.refuse("draws random numbers in its body, and cannot be unrolled")
+
+
+def _rolled(node: Node, limit: Value, going: Value, state: list[Value]) -> tuple[Value, ...]:
+    body, state, size = node["body"], _traced(node, state), len(state)
     if len(node.proto.output) > size:
         return _counted(node, body, going, state)
 
@@ -102,7 +128,8 @@ def scan(node: Node, *inputs: Array) -> tuple[Array, ...]:
         return _like(new[:size], carried), new[size:]
 
     scanned = [jnp.moveaxis(x, axis, 0)[:: -1 if back else 1] for x, axis, back in layouts("input", inputs[size:])]
-    final, stacked = lax.scan(step, list(inputs[:size]), scanned)
+    with _without_draws(node):
+        final, stacked = lax.scan(step, list(inputs[:size]), scanned)
     return (*final, *(jnp.moveaxis(x[:: -1 if back else 1], 0, axis) for x, axis, back in layouts("output", stacked)))
 
 
@@ -119,7 +146,11 @@ def sequence_length(node: Node) -> np.ndarray:
 
 @translates("SequenceAt")
 def sequence_at(node: Node) -> Value:
-    return node.input(0)[node.known(1)[0]]
+    items, position = node.input(0), node.input(1)
+    if isinstance(position, np.ndarray) or len({x.shape for x in items}) != 1:
+        return items[node.known(1)[0]]
+    require_positions(position, len(items), from_end=True)
+    return jnp.stack(_traced(node, items))[position.astype(np.int32).reshape(())]
 
 
 @translates("SequenceInsert")

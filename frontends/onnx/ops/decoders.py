@@ -8,6 +8,7 @@ import numpy as np
 
 from ttc.frontends.onnx.checks import require_lengths, require_positions
 from ttc.frontends.onnx.node import Array, Node, is_float, translates, widened
+from ttc.frontends.onnx.ops.layers import scaled_product
 from ttc.passes.weights.quantised import LEAST_ROUNDED
 
 
@@ -75,7 +76,7 @@ def grouped_attention(
     require_lengths(last + 1, length)
     key, value = _appended(past_key, key, starts, length), _appended(past_value, value, starts, length)
     keys, values = (jnp.repeat(x, count // shared, 1) for x in (key, value))
-    scores = query @ keys.mT * (node.get("scale") or query.shape[-1] ** -0.5)
+    scores = scaled_product(query, keys.mT, node.get("scale") or query.shape[-1] ** -0.5)
     if cap := node.get("softcap"):
         scores = cap * jnp.tanh(scores / cap)
     distance = jnp.minimum(positions, last)[:, None, :, None] - jnp.arange(length, dtype=np.int32)

@@ -16,12 +16,19 @@ def matmul(node: Node, a: Array, b: Array) -> Array:
     return a @ b
 
 
+def scaled_product(a: Array, b: Array, factor: float) -> Array:
+    """The unscaled product may pass float16's largest value."""
+    if factor == 1:
+        return a @ b
+    product = jnp.matmul(a, b, preferred_element_type=np.float32) if a.dtype == np.float16 else a @ b
+    return (product * factor).astype(a.dtype)
+
+
 @translates("Gemm")
 def gemm(node: Node, a: Array, b: Array, c: Array | None = None) -> Array:
     node.ignore("broadcast")
     alpha, beta = node["alpha"], node["beta"]
-    result = (a.mT if node["transA"] and a.ndim > 1 else a) @ (b.T if node["transB"] else b)
-    result = result if alpha == 1 else result * alpha
+    result = scaled_product(a.mT if node["transA"] and a.ndim > 1 else a, b.T if node["transB"] else b, alpha)
     return (result if c is None or beta == 0 else result + (c if beta == 1 else c * beta)).astype(a.dtype)
 
 

@@ -11,7 +11,7 @@ from ttc.frontends.arguments import with_defaults
 from ttc.frontends.onnx.checks import require_positions
 from ttc.frontends.onnx.node import Array, Node, translates
 from ttc.frontends.onnx.ops.elementwise import ACTIVATIONS, gelu
-from ttc.frontends.onnx.ops.layers import gemm, normalised, scaled
+from ttc.frontends.onnx.ops.layers import gemm, normalised, scaled, scaled_product
 from ttc.frontends.onnx.ops.windows import convolution
 
 DEFAULT_EPSILON = 1e-12
@@ -33,7 +33,7 @@ def fused_matmul(node: Node, a: Array, b: Array) -> Array:
     for name in ("transBatchA", "transBatchB"):
         node.choice(name, {0: None}, 0)
     a, b = (x.mT if node.get(name) and x.ndim > 1 else x for x, name in ((a, "transA"), (b, "transB")))
-    return a @ b * node.get("alpha", 1.0)
+    return scaled_product(a, b, node.get("alpha", 1.0))
 
 
 @translates("com.microsoft.FusedGemm")
@@ -79,7 +79,8 @@ def _attend(node: Node, projections: list[Array], mask: Array | None, bias: Arra
     """Projections are [batch, positions, heads * size]. A mask is of the keys, of each pair, or a count of keys."""
     query, key, value = (x.reshape(*x.shape[:2], node["num_heads"], -1).swapaxes(1, 2) for x in projections)
     (batch, _, queries, size), keys = query.shape, key.shape[2]
-    scores, fill = query @ key.mT * (node.get("scale") or size**-0.5), node.get("mask_filter_value", DEFAULT_MASK_FILL)
+    scores = scaled_product(query, key.mT, node.get("scale") or size**-0.5)
+    fill = node.get("mask_filter_value", DEFAULT_MASK_FILL)
     scores = scores if bias is None else scores + bias
     if mask is not None:
         if mask.shape not in ((batch,), (batch, keys), (batch, queries, keys)):
@@ -93,10 +94,13 @@ def _attend(node: Node, projections: list[Array], mask: Array | None, bias: Arra
 
 @translates("com.microsoft.Attention")
 def attention(node: Node, x: Array, weights: Array, bias: Any = None, mask: Any = None) -> Array:
-    projected = x @ weights if bias is None else x @ weights + bias
+    return attend_packed(node, x @ weights if bias is None else x @ weights + bias, mask, node.operand(5))
+
+
+def attend_packed(node: Node, projected: Array, mask: Array | None, bias: Array | None = None) -> Array:
     sizes = node.get("qkv_hidden_sizes")
     projections = jnp.split(projected, np.cumsum(sizes[:2]) if sizes else 3, -1)
-    return _attend(node, projections, mask, node.operand(5))
+    return _attend(node, projections, mask, bias)
 
 
 @translates("com.microsoft.MultiHeadAttention")

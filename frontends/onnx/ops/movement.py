@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ttc.frontends.checks import Failure, within
+from ttc.frontends.onnx.checks import check
 from ttc.frontends.onnx.node import Array, Node, axis_of, translates
 
 
@@ -66,12 +68,28 @@ def split(node: Node, x: Array) -> tuple[Array, ...]:
     return pieces(x, node.known(1, "split") or even, axis)
 
 
+def _window(x: Array, axis: int, start: Array, length: int) -> Array:
+    """ONNX would cut short one that overhangs, which a static shape cannot follow."""
+    size = x.shape[axis]
+    failure = Failure("position", f"leaves no room for a slice of {length} in a size of {size}", "start")
+    check(within(start, 0, size - length) | within(start, -size, -length - 1), failure, start)
+    return lax.dynamic_slice_in_dim(x, start.astype(np.int32), length, axis)
+
+
 @translates("Slice")
 def strided_slice(node: Node, x: Array) -> Array:
-    starts, ends = node.known(1, "starts"), node.known(2, "ends")
+    moves = any(isinstance(node.input(n), Array) for n in (1, 2))
+    starts, ends = (
+        node.offsets.known(node.input(n)) if moves else node.known(n, name) for n, name in ((1, "starts"), (2, "ends"))
+    )
     axes, steps = node.known(3, "axes", range(len(starts))), node.known(4, default=[1] * len(starts))
-    for start, end, axis, step in zip(starts, ends, axes, steps, strict=True):
+    for n, (start, end, axis, step) in enumerate(zip(starts, ends, axes, steps, strict=True)):
         axis = axis_of(axis, x.ndim)
+        if start is None or end is None:
+            length = node.offsets.known(node.input(2), node.input(1))[n]
+            if length is None or not 0 < length <= x.shape[axis] or step < 0:
+                raise node.refuse_unknown(1 if start is None else 2)
+            x, start, end = _window(x, axis, node.operand(1)[n], length), 0, length
         size = x.shape[axis]
         taken = range(size)[max(start, -size) : end : step]
         if step < 0:

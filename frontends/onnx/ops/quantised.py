@@ -27,36 +27,36 @@ def _number(x: Any) -> Any:
     return x if isinstance(x, int) else widened(x) if is_float(x) else x.astype(np.int32)
 
 
-def _quantised(x: Array, zero: Any, dtype: np.dtype[Any], saturate: bool = True) -> Array:
+def quantised(x: Array, zero: Any, dtype: np.dtype[Any], saturate: bool = True) -> Array:
     if dtypes.is_float(dtype.name):
         return converted(x + _number(zero), dtype, saturate)
     limits = ml_dtypes.iinfo(dtype)
     return jnp.clip(jnp.rint(x) + _number(zero), limits.min, limits.max).astype(dtype)
 
 
-def _scale(node: Node, index: int) -> Array:
+def scale_of(node: Node, index: int) -> Array:
     """As the model has it, since a rounded scale would shift every value."""
     return widened(jnp.asarray(node.input(index)))
 
 
-@translates("QuantizeLinear")
+@translates("QuantizeLinear", "com.microsoft.QuantizeLinear")
 def quantise(node: Node, x: Array, _: Array, zero: Array | None = None) -> Array:
     code = node.get("output_dtype")
     dtype = zero.dtype if zero is not None else node.dtype(code) if code else np.dtype(np.uint8)
-    ratio = (x / _spread(node, _scale(node, 1), x)).astype(
+    ratio = (x / _spread(node, scale_of(node, 1), x)).astype(
         np.result_type(widened(x).dtype if is_float(x) else np.float32)
     )
-    return _quantised(ratio, _spread(node, zero, x), dtype, node.get("saturate", 1))
+    return quantised(ratio, _spread(node, zero, x), dtype, node.get("saturate", 1))
 
 
-@translates("DequantizeLinear")
+@translates("DequantizeLinear", "com.microsoft.DequantizeLinear")
 def dequantise(node: Node, x: Array, scale: Array, zero: Array | None = None) -> Array:
-    code, factor = node.get("output_dtype"), _spread(node, _scale(node, 1), x)
+    code, factor = node.get("output_dtype"), _spread(node, scale_of(node, 1), x)
     result = (_number(x) - _number(_spread(node, zero, x))).astype(factor.dtype) * factor
     return result.astype(node.dtype(code) if code else scale.dtype)
 
 
-def _centred(x: Array, zero: Array | None, axis: int) -> Array:
+def centred(x: Array, zero: Array | None, axis: int) -> Array:
     return _number(x) if zero is None else _number(x) - _per(_number(zero), axis, x.ndim)
 
 
@@ -66,27 +66,27 @@ def _per(parameter: Array, axis: int, rank: int) -> Array:
 
 @translates("MatMulInteger")
 def integer_matmul(node: Node, a: Array, b: Array, a_zero: Array | None = None, b_zero: Array | None = None) -> Array:
-    return _centred(a, a_zero, -2) @ _centred(b, b_zero, -1)
+    return centred(a, a_zero, -2) @ centred(b, b_zero, -1)
 
 
 @translates("ConvInteger")
 def integer_convolution(
     node: Node, x: Array, kernel: Array, x_zero: Array | None = None, kernel_zero: Array | None = None
 ) -> Array:
-    return convolve(node, _centred(x, x_zero, 1), _centred(kernel, kernel_zero, 0))
+    return convolve(node, centred(x, x_zero, 1), centred(kernel, kernel_zero, 0))
 
 
 @translates("QLinearMatMul")
 def quantised_matmul(node: Node, *inputs: Array) -> Array:
     a, _, a_zero, b, _, b_zero, _, zero = inputs
     product = integer_matmul(node, a, b, a_zero, b_zero)
-    factor = _per(_scale(node, 1), -2, product.ndim) * _scale(node, 4) / _scale(node, 6)
-    return _quantised(product.astype(np.float32) * factor, zero, zero.dtype)
+    factor = _per(scale_of(node, 1), -2, product.ndim) * scale_of(node, 4) / scale_of(node, 6)
+    return quantised(product.astype(np.float32) * factor, zero, zero.dtype)
 
 
 @translates("QLinearConv")
 def quantised_convolution(node: Node, *inputs: Any) -> Array:
     x, _, x_zero, kernel, _, kernel_zero, _, zero, bias = with_defaults(inputs, [None] * 9)
     product = with_bias(integer_convolution(node, x, kernel, x_zero, kernel_zero), bias)
-    factor = _scale(node, 1) * _per(_scale(node, 4), 1, product.ndim) / _scale(node, 6)
-    return _quantised(product.astype(np.float32) * factor, zero, zero.dtype)
+    factor = scale_of(node, 1) * _per(scale_of(node, 4), 1, product.ndim) / scale_of(node, 6)
+    return quantised(product.astype(np.float32) * factor, zero, zero.dtype)
