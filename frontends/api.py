@@ -25,6 +25,7 @@ from ttc.runtime.bundle import MAIN, Bundle
 from ttc.runtime.linking import bundled
 
 _ALONE = Shared()
+_ABOUT_MODEL = "shapes", "dims", "dtype", "constants"
 
 
 def compile(
@@ -35,11 +36,12 @@ def compile(
     files: Mapping[str, bytes] | None = None,
     **options: Any,
 ) -> CompiledProgram:
-    """Compile a JAX function for arguments like the examples, which may be `jax.ShapeDtypeStruct`s.
+    """Compile a JAX function or a PyTorch module for arguments like the examples, or like `jax.ShapeDtypeStruct`s.
 
     `model` may also be StableHLO (text, bytecode, a path, or what `jax.jit(f).lower` or `jax.export` gives), what
     `torch.export` gives, or the path of a .pt2 or ONNX file; examples then only fix its dynamic shapes. Those two files
-    also take `shapes` by input, `dims` by name, and a `dtype`. The other options are those of docs/options.md.
+    also take `shapes` by input, `dims` by name, and a `dtype`, and ONNX takes `constants` that replace inputs. The
+    other options are those of docs/options.md.
 
     For several entries, `model` maps each one's name to a tuple of a model and its examples. Functions take the trees
     `weights` and `state` first, where these are given, and with a state they return `results, new_state`.
@@ -80,14 +82,12 @@ def read_arguments(
     model: Any, example_args: Sequence[Any], options: Mapping[str, Any], shared: Shared = _ALONE
 ) -> tuple[Model, Options, Trees | None]:
     """What `compile` is given: the model's source, the compiler's options and, of a function, its trees."""
-    about_model = {name: options[name] for name in ("shapes", "dims", "dtype") if options.get(name) is not None}
-    resolved = Options.resolve(
-        {name: value for name, value in options.items() if name not in ("shapes", "dims", "dtype")}
-    )
+    about_model = {name: options[name] for name in _ABOUT_MODEL if options.get(name) is not None}
+    resolved = Options.resolve({name: value for name, value in options.items() if name not in _ABOUT_MODEL})
     if "dtype" in about_model:
         dtype = about_model["dtype"]  # a name, or a type of NumPy, JAX or PyTorch
         about_model["dtype"] = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
-    if callable(model) and not _is_exported_program(model):
+    if callable(model) and not _is_pytorch(model):
         Request(**about_model).shapes_in_turn()
         source, trees = lower_function(model, example_args, shared)
         return Model("", source), resolved, trees
@@ -96,12 +96,34 @@ def read_arguments(
     if example_args and "shapes" in about_model:
         raise InputError("give examples or shapes, not both")
     if example_args:
-        about_model["shapes"] = [tuple(np.shape(leaf)) for leaf in jax.tree.leaves(example_args)]
+        about_model["shapes"] = [tuple(np.shape(leaf)) for leaf in example_arrays(model, example_args)]
+    if _is_pytorch(model):
+        return _pytorch_source(model, example_args, Request(**about_model, state=shared.buffers)), resolved, None
     return _source(model, Request(**about_model, state=shared.buffers)), resolved, None
 
 
-def _is_exported_program(model: Any) -> bool:
-    return "torch.export" in sys.modules and isinstance(model, sys.modules["torch.export"].ExportedProgram)
+def _is_pytorch(model: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(model, torch.nn.Module | torch.export.ExportedProgram)
+
+
+def example_arrays(model: Any, example_args: Sequence[Any]) -> list[Any]:
+    """One for each input. JAX sorts the keys of a dict, and PyTorch does not."""
+    if not _is_pytorch(model):
+        return jax.tree.leaves(example_args)
+    from ttc.frontends.torch.modules import tensors_in
+
+    return tensors_in(example_args)
+
+
+def _pytorch_source(model: Any, example_args: Sequence[Any], request: Request) -> Model:
+    from ttc.frontends.torch import exported, modules
+
+    program = modules.as_exported(model, example_args)
+    if request.dtype or request.dims or isinstance(request.shapes, Mapping):  # the reader of files applies these
+        return decode_request(modules.as_file(program), "<export>", request)
+    imported = exported.to_stablehlo(program, request.shapes_in_turn(), shared=request.state)
+    return Model("<export>", **imported._asdict())
 
 
 def _source(model: Any, request: Request) -> Model:
@@ -110,10 +132,6 @@ def _source(model: Any, request: Request) -> Model:
     if isinstance(model, os.PathLike) or (isinstance(model, str) and "{" not in model and model):
         return read_request(os.fspath(model), request)
     shapes = request.shapes_in_turn()
-    if _is_exported_program(model):
-        from ttc.frontends.torch.exported import to_stablehlo
-
-        return Model("<export>", **to_stablehlo(model, shapes, shared=request.state)._asdict())
     if isinstance(model, export.Exported):
         return Model("<export>", source_of(model, shapes), shapes)
     if isinstance(model, jax.stages.Lowered):
@@ -122,5 +140,5 @@ def _source(model: Any, request: Request) -> Model:
         return Model("<module>", bytecode_of(model), shapes)
     if isinstance(model, str) or hasattr(model, "operation"):  # a module of another build of MLIR
         return Model("<text>", str(model), shapes)
-    remedy = "Give a JAX function, StableHLO, or the path of a .pt2 or ONNX file."
+    remedy = "Give a JAX function, a PyTorch module, StableHLO, or the path of a .pt2 or ONNX file."
     raise InputError(f"cannot compile a {type(model).__name__}", remedy=remedy)

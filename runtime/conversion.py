@@ -1,5 +1,6 @@
 """A caller's array in the type of a program's input."""
 
+import sys
 from typing import Any
 
 import ml_dtypes
@@ -11,6 +12,16 @@ from ttc.hardware.tensors import TensorSpec
 
 _BFLOAT16 = dtypes.numpy_dtype("bfloat16")
 _WORD = 8  # bytes
+
+
+def as_array(value: Any) -> np.ndarray:
+    """NumPy alone refuses a PyTorch tensor that has a gradient, lies on a device, or is of a type that it lacks."""
+    torch = sys.modules.get("torch")
+    if not torch or not isinstance(value, torch.Tensor):
+        return np.asarray(value)
+    if dtypes.is_numpys_own(dtype := dtypes.numpy_dtype(str(value.dtype).removeprefix("torch."))):
+        return value.numpy(force=True)
+    return value.detach().cpu().view(getattr(torch, f"int{8 * dtype.itemsize}")).numpy().view(dtype)
 
 
 def as_input(array: np.ndarray, wanted: TensorSpec, label: str) -> np.ndarray:

@@ -13,7 +13,7 @@ from ttc.runtime import parts
 from ttc.runtime.arrays import DeviceArray, borrowed, is_ttnn_object
 from ttc.runtime.buffer import Buffer
 from ttc.runtime.bundle import Bundle, Wiring
-from ttc.runtime.conversion import as_input, same_bits
+from ttc.runtime.conversion import as_array, as_input, same_bits
 from ttc.runtime.devices import device_for
 from ttc.runtime.executor import Executable
 from ttc.runtime.naming import in_order, input_label
@@ -115,7 +115,7 @@ class Entry:
 
     def _from_host(self, index: int, value: Any, label: str, must_copy: bool) -> Buffer:
         """An array that is not meant to change keeps its buffer, and so its prepared weights, while it does not."""
-        array, kept = np.asarray(value), self._kept.pop(index, None)
+        array, kept = as_array(value), self._kept.pop(index, None)
         is_frozen = isinstance(value, np.ndarray) and not value.flags.writeable
         if kept and kept.source() is value and (kept.snapshot is None or same_bits(array, kept.snapshot)):
             self._kept[index] = kept
