@@ -1,24 +1,30 @@
 """From the bytes of a .pt2 file to StableHLO."""
 
 import json
+import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch._export.serde.serialize import deserialize_scalar_type
 from torch.fx import traceback
+from torch.utils import _pytree as pytree
 
+from ttc.frontends.angles import Link, angles_in
 from ttc.frontends.pt2.archive import Archive
 from ttc.frontends.pt2.replay import LARGEST_BFLOAT16, Json, Replay, names_in
 from ttc.frontends.pt2.sizes import fix_inputs
 from ttc.frontends.request import Request
-from ttc.frontends.torch.exported import Imported, to_stablehlo
+from ttc.frontends.torch.exported import Imported, laid_out, to_stablehlo
 from ttc.hardware.errors import InputError
+from ttc.hardware.tensors import Shape
 
 _HELD = {"parameter": "parameter_name", "buffer": "buffer_name", "tensor_constant": "tensor_constant_name"}
 _UPDATED = {"buffer_mutation": "buffer_name", "parameter_mutation": "parameter_name"}  # in a decomposed program
+_TRIGONOMETRY = ("sin", "cos", "tan", "polar")
+_LAYERS = re.compile(r"linear|matmul|einsum|(add|badd)?b?mm|conv\w+|\w*attention\w*|lstm|gru")
 # What a file that is not as PyTorch writes it causes, in the zip, JSON and tensor readers.
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -42,6 +48,7 @@ class _Saved(torch.nn.Module):
         self._buffers_by_name: dict[str, str] = {}
         self._held: dict[str, str] = {}  # the buffer for each name of the graph
         self.weight_names: dict[str, str] = {}  # the file's name for each buffer
+        exact = _exact_values(saved) if floats else set()
         for spec in saved["signature"]["input_specs"]:
             ((kind, content),) = spec.items()
             if kind in _HELD:
@@ -50,7 +57,8 @@ class _Saved(torch.nn.Module):
                 self._buffers_by_name[content[_HELD[kind]]] = buffer
                 if not hasattr(self, buffer):
                     self.weight_names[buffer] = str(content[_HELD[kind]])
-                    self.register_buffer(buffer, _converted(tensor.detach(), floats))
+                    own = torch.float32 if content["arg"]["name"] in exact else floats
+                    self.register_buffer(buffer, _converted(tensor.detach(), own))
             elif kind not in ("user_input", "constant_input"):
                 raise InputError(f"the program takes a {kind.replace('_', ' ')}", remedy="Export one of tensors alone.")
 
@@ -69,6 +77,35 @@ class _Saved(torch.nn.Module):
             elif kind == "user_input_mutation":
                 values[names.index(content["user_input_name"])].copy_(x)
         return [x for x, (kind, _) in zip(results, kinds) if kind == "user_output"]
+
+
+def _exact_values(saved: Json) -> set[str]:
+    """The names of the angles, and of the scales of quantised values."""
+
+    def names(arguments: Iterable[Json]) -> list[str]:
+        return [name for name in pytree.tree_leaves([names_in(x) for x in arguments]) if name]
+
+    def links(graph: Json) -> Iterator[Link]:
+        for node in graph["nodes"]:
+            arguments, op = [entry["arg"] for entry in node["inputs"]], node["target"].split(".")[3:4] or [""]
+            inner = [link for x in arguments if "as_graph" in x for link in links(x["as_graph"]["graph"])]
+            is_layer = bool(_LAYERS.fullmatch(op[0]))
+            takes_angles = op[0] in _TRIGONOMETRY or any(link.takes_angles for link in inner)
+            yield Link(names(arguments), names(node["outputs"]), takes_angles, is_layer, op[0] == "sym_size")
+
+    nodes = saved["graph"]["nodes"]
+    scales = [x["arg"] for node in nodes for x in node["inputs"] if x["name"] == "scales"]
+    return angles_in(list(links(saved["graph"])), _input_names(saved).values()) | set(names(scales))
+
+
+def _example(described: Json, shape: Shape, floats: torch.dtype | None) -> torch.Tensor:
+    dtype = deserialize_scalar_type(described["dtype"])
+    strides = [
+        x["as_int"] if "as_int" in x else (x["as_expr"]["hint"] or {}).get("as_int", 0) for x in described["strides"]
+    ]
+    is_static = all("as_int" in size for size in described["sizes"])
+    offset = described["storage_offset"].get("as_int") if is_static else None
+    return laid_out(shape, floats if floats and dtype.is_floating_point else dtype, strides, offset)
 
 
 def _converted(tensor: torch.Tensor, floats: torch.dtype | None) -> torch.Tensor:
@@ -95,16 +132,15 @@ def _input_names(saved: Json) -> dict[str, str]:
 
 
 def read_pt2(data: bytes, request: Request) -> Imported:
+    request.require_no_constants()
     floats = getattr(torch, request.dtype) if request.dtype else None
     try:
         archive = Archive(data)
         saved = archive.program["graph_module"]
         inputs = _input_names(saved)
         shapes = fix_inputs(archive.program, inputs, request)
-        types = [deserialize_scalar_type(saved["graph"]["tensor_values"][own]["dtype"]) for own in inputs.values()]
         examples = [
-            torch.empty(shape, dtype=floats if floats and dtype.is_floating_point else dtype)
-            for shape, dtype in zip(shapes.values(), types)
+            _example(saved["graph"]["tensor_values"][own], shapes[name], floats) for name, own in inputs.items()
         ]
         module = _Saved(saved, archive.tensors(), floats)
         with torch.no_grad():

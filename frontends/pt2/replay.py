@@ -30,8 +30,13 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     )
     for function in (getattr(module, name) for name in names.split())
 }
-_TENSOR_OP = re.compile(r"torch\.ops\.(aten|prims)\.(\w+)\.(\w+)")
+_TENSOR_OP = re.compile(r"torch\.ops\.(aten|prims|quantized_decomposed)\.(\w+)\.(\w+)")
 _WITH_EFFECTS = ("from_file", "_print")
+# They have no form in bfloat16, or their scales must keep their digits.
+_IN_FLOAT32 = re.compile(
+    r"view_as_complex|complex|polar|_?fft_\w+|i?stft|_?linalg_(?!\w*norm|vecdot|matmul|cross|diagonal)\w+|"
+    r"inverse|det|s?logdet|cholesky\w*|_?cdist\w*|_?pdist\w*|\w*quantize_per_\w+|\w*choose_qparams\w*"
+)
 _HIGHER_ORDER = "torch.ops.higher_order."
 _ENUMS: dict[str, Mapping[int, Any]] = {
     "as_scalar_type": serialize._SERIALIZE_TO_TORCH_DTYPE,
@@ -100,13 +105,23 @@ class Replay:
             return op(*(value for _, value in given))
         if op is torch.ops.aten._assert_tensor_metadata.default:  # of types and devices, which may be others now
             return None
-        named = self._converted({entry["name"]: value for entry, value in given}, op._schema.is_mutable)
-        leading = []
-        for parameter in op._schema.arguments:
-            if parameter.kwarg_only or parameter.name not in named:
-                break
-            leading.append(named.pop(parameter.name))
-        return op(*leading, **named)
+        if op in (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default):
+            return given[0][1].reshape(given[1][1])  # strides differ between devices, and with the sizes
+        named = {entry["name"]: value for entry, value in given}
+        if op is torch.ops.aten.type_as.default and named["other"].dtype == self.floats != named["self"].dtype:
+            return named["self"].float()  # as positions are, which must keep their digits until they meet such floats
+        if not self.floats or not _IN_FLOAT32.fullmatch(op._opname):
+            return _apply(op, self._converted(named, op._schema.is_mutable))
+        results = _apply(op, pytree.tree_map_only(torch.Tensor, self._widened, named))
+        if "dequantize" not in op._opname and not any(getattr(x, "dtype", None) == self.floats for x in named.values()):
+            return results
+        return results if "choose" in op._opname else pytree.tree_map_only(torch.Tensor, self._narrowed, results)
+
+    def _widened(self, x: torch.Tensor) -> torch.Tensor:
+        return x.float() if x.dtype == self.floats else x
+
+    def _narrowed(self, x: torch.Tensor) -> torch.Tensor:
+        return x.to(self.floats) if x.is_floating_point() else x
 
     def _nested(self, name: str, arguments: Sequence[Any], origin: Origin) -> list[Any]:
         call: list[Any] = [name, *arguments]
@@ -171,6 +186,15 @@ class Replay:
             return x.to(floats) if is_reached and is_other_float and x is not kept else x
 
         return pytree.tree_map(convert, named)
+
+
+def _apply(op: Any, named: dict[str, Any]) -> Any:
+    leading = []
+    for parameter in op._schema.arguments:
+        if parameter.kwarg_only or parameter.name not in named:
+            break
+        leading.append(named.pop(parameter.name))
+    return op(*leading, **named)
 
 
 def _bind(values: dict[str, Any], names: Any, results: Any) -> None:

@@ -74,7 +74,7 @@ def to_stablehlo(
         if spec.kind == OutputKind.USER_OUTPUT and x is not None
     ]
     traced, new = dict(zip(inputs, trace.inputs)), {n: trace.outputs[updated[n]] for n in kept if n in updated}
-    masks = [traced[n] for n, name in zip(passed, names) if "mask" in name and n not in kept]
+    users = {name: traced[n] for n, name in zip(passed, names) if n in given}
     states = [integers.Kept(stored[n], arguments[n], traced[n], new.get(n)) for n in kept]
     signature = Signature(
         "main",
@@ -84,7 +84,7 @@ def to_stablehlo(
         input_names=names,
         held_names={n: stored[inputs[n]] for n in held},
     )
-    source = write_stablehlo(trace, integers.declare_widths(trace, masks, states), signature)
+    source = write_stablehlo(trace, integers.declare_widths(trace, users, states), signature)
     first_values = {stored[n]: arrays.to_numpy(arguments[n].detach()) for n in kept}
     return Imported(source, first_values, frozenset(stored.values()).difference(first_values))
 
@@ -122,4 +122,18 @@ def _example(name: str, declared: torch.Tensor, shape: Shape | None) -> torch.Te
         len(shape) != len(sizes) or any(isinstance(old, int) and old != new for old, new in zip(sizes, shape))
     ):
         raise InputError(f"the input '{name}' has the shape {sizes}, which cannot be {list(shape)}")
-    return torch.empty(declared.shape if shape is None else shape, dtype=declared.dtype, device="meta")
+    strides = [stride if isinstance(stride, int) else stride.node.hint or 0 for stride in declared.stride()]
+    if all(isinstance(size, int) for size in (*sizes, declared.storage_offset())):
+        return laid_out(declared.shape, declared.dtype, strides, int(declared.storage_offset()), device="meta")
+    return laid_out(declared.shape if shape is None else shape, declared.dtype, strides, device="meta")
+
+
+def laid_out(
+    shape: Sequence[int], dtype: torch.dtype, strides: Sequence[int], offset: int | None = None, device: str = "cpu"
+) -> torch.Tensor:
+    """An input as the exported graph's views expect it. Without an offset, only the order of the strides counts."""
+    if offset is None:
+        order = sorted(range(len(shape)), key=lambda d: -strides[d])
+        return torch.empty_permuted(shape, order, dtype=dtype, device=device)
+    extent = offset + 1 + sum(max(size - 1, 0) * stride for size, stride in zip(shape, strides))
+    return torch.empty(extent, dtype=dtype, device=device).as_strided(shape, strides, offset)

@@ -4,9 +4,10 @@ It follows the largest magnitude of each value, from limits on the inputs that e
 64 bits, and so the ops on them run on the host.
 """
 
+import bisect
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from ttc.frontends.torch.steps import Check, Condition, Origin, Step, Trace, is_
 
 INT32_MAX, _UNBOUNDED = 2**31 - 1, 2**63
 _USUAL_LIMIT = 2**19  # above any token id or position, so that new values need no new program
+_MASK_LIMIT = 127
 _STATE_LIMIT = 2**30  # of a counter that a saved program keeps, so that adding to it needs no more than 32 bits
 
 # Their int64 results are positions in a tensor.
@@ -127,24 +129,29 @@ class Kept(NamedTuple):
     new: torch.Tensor | None  # None where it is only read
 
 
-def declare_widths(trace: Trace, masks: Sequence[torch.Tensor], state: Sequence[Kept] = ()) -> Widths:
-    """For a saved program, where only the type of an input limits it: int32, or int8 for a mask where that helps.
+def declare_widths(trace: Trace, users: Mapping[str, torch.Tensor], state: Sequence[Kept] = ()) -> Widths:
+    """For a saved program, which takes the user's int64 inputs as int32, and limits masks and positions if that helps.
 
-    An int64 state is int32 too, unless one call can outgrow that. Checks that it stays small are added to the trace.
+    An int64 state is int32 too, unless one call can outgrow that. Checks of these limits are added to the trace.
     """
-    small = {id(x): torch.int8 for x in masks if x.dtype in (torch.int32, torch.int64)}
     counters = [each for each in state if each.old.dtype == torch.int64]
     limits = {id(x.old): _STATE_LIMIT if magnitude(x.first) <= _STATE_LIMIT else _UNBOUNDED for x in counters}
+
+    def within(limits: Mapping[int, int]) -> Widths:
+        return _widths_within(trace, [limits.get(id(x), INT32_MAX) for x in trace.inputs])
+
+    for name, limit in _helpful_limits(trace, users, lambda tried: within({**limits, **tried})).items():
+        limits[id(users[name])] = limit
+        failure = Failure("position", f"of '{name}' is beyond {limit}, the most that this program takes", "value")
+        trace.checks.insert(0, Check(Condition(users[name], (-limit, limit), failure), (), Origin("input")))
     while True:
-        usual = _widths_within(trace, [limits.get(id(x), INT32_MAX) for x in trace.inputs])
-        tight = _widths_within(trace, [128 if id(x) in small else limits.get(id(x), INT32_MAX) for x in trace.inputs])
-        widths = dataclasses.replace(tight, others=small) if len(tight.wide) < len(usual.wide) else usual
+        widths = within(limits)
         updated = [(x, x.new) for x in counters if x.new is not None]
         wide = {id(x.old): _UNBOUNDED for x, new in updated if widths.dtype_of(new) == torch.int64}
         if wide.items() <= limits.items():
             break
         limits |= wide
-    others = dict(widths.others)
+    others = {}
     for each, new in updated:
         if limits[id(each.old)] == _UNBOUNDED:
             others[id(new)] = torch.int64
@@ -152,6 +159,45 @@ def declare_widths(trace: Trace, masks: Sequence[torch.Tensor], state: Sequence[
             failure = Failure("value", f"the state '{each.name}' has grown past {_STATE_LIMIT}")
             trace.checks.append(Check(Condition(new, (-_STATE_LIMIT, _STATE_LIMIT), failure), (), Origin("state")))
     return dataclasses.replace(widths, others=others)
+
+
+def _helpful_limits(
+    trace: Trace, users: Mapping[str, torch.Tensor], within: Callable[[Mapping[int, int]], Widths]
+) -> dict[str, int]:
+    """For the inputs that must be limited to keep the most values in 32 bits, the highest powers of two that do."""
+    wide = within({}).wide
+    needs = {name: _largest_use(trace, x, wide) for name, x in users.items() if wide and arrays.is_integer(x.dtype)}
+    limits = {name: 1 << need.bit_length() for name, need in needs.items() if need < _STATE_LIMIT}
+
+    def count(limits: Mapping[str, int]) -> int:
+        return len(within({id(users[name]): limit for name, limit in limits.items()}).wide)
+
+    fewest = count(limits) if limits else 0
+    for name in sorted(limits, key=lambda name: -limits[name]):
+        higher = [*(1 << bits for bits in range(limits[name].bit_length() - 1, 31)), INT32_MAX]
+        limits[name] = higher[bisect.bisect(higher, fewest, key=lambda x: count({**limits, name: x})) - 1]  # noqa: B023
+    return {name: limit for name, limit in limits.items() if limit < INT32_MAX}
+
+
+def _largest_use(trace: Trace, given: torch.Tensor, wide: Collection[int]) -> int:
+    """The largest value that makes sense for an input, if the graph reads it as a mask or makes positions of it."""
+    copies, derived, largest = {id(given)}, {id(given)}, _MASK_LIMIT
+    for step in trace.steps:
+        name, operands = step.op._opname, pytree.tree_leaves((step.args, step.kwargs))
+        if not (read := [id(x) for x in operands if id(x) in derived]):
+            continue
+        results = [x for x in step.results if x is not None]
+        is_from_one = name == "rsub" and len(operands) == 2 and isinstance(operands[1], int) and operands[1] == 1
+        if id(operands[0]) in copies and (is_from_one or (name in _COPIES and results[0].dtype == torch.bool)):
+            return _MASK_LIMIT
+        if name in _READS and id(operands[0]) not in derived:
+            largest = max(largest, *operands[0].shape, 0)
+            continue
+        if any(key in wide for key in read) and not all(id(x) in wide for x in results):
+            largest = _UNBOUNDED  # as in a hash, whose large values come back into range
+        derived.update(id(x) for x in results if arrays.is_integer(x.dtype))
+        copies.update(id(x) for x in results if name in _MOVES and id(operands[0]) in copies and id(x) in derived)
+    return _UNBOUNDED if any(id(x) in derived and id(x) in wide for x in trace.outputs) else largest
 
 
 def _numbers_to_round(trace: Trace) -> dict[int, torch.dtype]:
@@ -211,6 +257,7 @@ def _may_saturate(trace: Trace) -> set[int]:
                 roots[id(result)] = moved[0]
                 continue
         harmless = [x] if _limits_of_clamp(step) else pytree.tree_leaves(step.args[1:]) if name in _READS else []
+        harmless += pytree.tree_leaves(step.args[1]) if name.endswith("index_put") else []
         exact |= {
             roots.get(id(y)) for y in pytree.tree_leaves((step.args, step.kwargs)) if not any(y is z for z in harmless)
         }

@@ -69,6 +69,10 @@ def _sampler(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Callabl
     return functools.partial(op, *args, **kwargs)
 
 
+class _InPlaceError(Exception):
+    """A decomposition has called this op, which changes a tensor."""
+
+
 class _Tracer(TorchDispatchMode):
     """It is the active mode only inside a decomposition, whose ops it then sees."""
 
@@ -163,7 +167,10 @@ class _Tracer(TorchDispatchMode):
         if op._schema.is_mutable:
             return self._update(op, args, kwargs)
         if rule:
-            results = self._record(op, args, kwargs, op(*args, **kwargs))
+            results = op(*args, **kwargs)
+            if not any(x.numel() for x in _tensors(results)):  # what has no elements is a constant
+                return pytree.tree_map_only(torch.Tensor, lambda x: torch.empty(x.shape, dtype=x.dtype), results)
+            self._record(op, args, kwargs, results)
             if kwargs.get("check_errors"):  # of a factorisation, whose last result tells
                 self._check(aten._linalg_check_errors.default, [results[-1], op._opname], {})
             return results
@@ -201,6 +208,8 @@ class _Tracer(TorchDispatchMode):
     def _update(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> torch.Tensor:
         """A functional graph ends by copying new values into its inputs."""
         position = next((n for n, x in enumerate(self.trace.inputs) if x is args[0]), None)
+        if position is None and self._depth:
+            raise _InPlaceError(op)
         if op is not aten.copy_.default or position is None:
             raise self._unsupported(op)
         self.trace.updates[position] = self._dispatch(aten.copy.default, args, kwargs)
@@ -216,18 +225,37 @@ class _Tracer(TorchDispatchMode):
         outer = self._is_checked, self._is_widened
         self._is_checked &= is_composite(op)
         self._is_widened |= is_narrow(args)
-        with self:
-            parts = decomposition(*(list(x) if isinstance(x, list) else x for x in args), **kwargs)
-        self._depth -= 1
-        self._is_checked, self._is_widened = outer
+        try:
+            parts = self._parts(decomposition, args, kwargs)
+        finally:
+            self._depth -= 1
+            self._is_checked, self._is_widened = outer
         if parts is NotImplemented:
             raise self._unsupported(op)
         if all(map(is_constant, _tensors(args, kwargs))):
             return parts
-        whole = op(*args, **kwargs)
+        try:
+            whole = op(*args, **kwargs)
+        except fake_tensor.UnsupportedOperatorException:  # PyTorch cannot tell its strides without values
+            return parts
         if isinstance(whole, tuple | list):
             return [self._as(part, like) for part, like in zip(parts, whole)]
         return self._as(parts, whole)
+
+    def _parts(self, decomposition: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Some of PyTorch's composite ops, such as the cells of recurrent layers, work in place on what they make."""
+        args, drawn = [list(x) if isinstance(x, list) else x for x in args], len(self.trace.draws)
+        with self:
+            try:
+                return decomposition(*args, **kwargs)
+            except _InPlaceError as error:
+                if self._depth > 1:  # only the outermost op can be run again: PyTorch's dispatcher is inside the others
+                    raise
+                del self.trace.draws[drawn:]
+                try:
+                    return torch.func.functionalize(decomposition)(*args, **kwargs)
+                except _InPlaceError:
+                    raise self._unsupported(error.args[0]) from None
 
     def _as(self, part: Any, like: Any) -> Any:
         """Later views rely on the strides that the whole op gives."""

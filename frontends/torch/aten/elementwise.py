@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.scipy import special
 
 from ttc.frontends.torch.aten.registry import Array, Spec, lowers
 from ttc.hardware import dtypes
@@ -19,7 +20,7 @@ Operand = Array | complex
 _AS_IN_NUMPY = (
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "hypot", "floor", "ceil", "trunc", "copysign"),
     *("sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh", "atan2"),
-    *("maximum", "minimum", "fmax", "fmin", "fmod", "remainder", "floor_divide", "nextafter"),
+    *("maximum", "minimum", "fmax", "fmin", "fmod", "remainder", "nextafter"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", "bitwise_left_shift", "bitwise_right_shift"),
 )
 # They compute in the type of their result.
@@ -33,6 +34,8 @@ _PLAIN: dict[str, Callable[..., Array]] = {
     "__lshift__": jnp.left_shift,
     "__rshift__": jnp.right_shift,
     "i0": jnp.i0,
+    "special_i1": special.i1,
+    "polygamma": lax.polygamma,
     "erfinv": lax.erf_inv,
     "round.default": jnp.round,
     "reciprocal": lambda x: 1 / x,
@@ -142,6 +145,9 @@ def divide(out: Spec, x: Operand, y: Operand, rounding_mode: str | None = None) 
     if rounding_mode == "floor":
         return jnp.floor_divide(a, b)
     return jnp.trunc(lax.div(a, b)) if rounding_mode == "trunc" else lax.div(a, b)
+
+
+lowers("floor_divide")(functools.partial(divide, rounding_mode="floor"))
 
 
 @lowers("pow")

@@ -5,10 +5,12 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+import torch
 from jax import lax
 
 from ttc.frontends.torch.aten.elementwise import Operand, as_type
 from ttc.frontends.torch.aten.registry import Array, Spec, lowers
+from ttc.frontends.torch.steps import is_constant
 
 Index = Array | np.ndarray
 _MAX_SLICES = 4
@@ -94,7 +96,16 @@ def index_copy(out: Spec, x: Array, dim: int, index: Index, source: Array) -> Ar
     return updated.reshape(out.shape)
 
 
-@lowers("index_put", "_unsafe_index_put", reads_constants=True)
+def _has_plain_indices(x: torch.Tensor, indices: Sequence[torch.Tensor | None], *rest: Any) -> bool:
+    """A mask may stand alone, or be a constant."""
+    given = [index for index in indices if index is not None]
+    return not any(
+        index.dtype == torch.uint8 or (index.dtype == torch.bool and len(given) > 1 and not is_constant(index))
+        for index in given
+    )
+
+
+@lowers("index_put", "_unsafe_index_put", reads_constants=True, when=_has_plain_indices)
 def index_put(out: Spec, x: Array, indices: Sequence[Index | None], values: Array, accumulate: bool = False) -> Array:
     x, values = (as_type(jnp.asarray(operand), out.dtype) for operand in (x, values))
     given = [(dim, index) for dim, index in enumerate(indices) if index is not None]

@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from ttc.frontends.torch.aten.elementwise import as_type, scaled
+from ttc.frontends.torch.aten.elementwise import as_type, roomy, scaled
 from ttc.frontends.torch.aten.reductions import widened
 from ttc.frontends.torch.aten.registry import Array, Ints, Spec, lowers
 
@@ -15,15 +15,20 @@ from ttc.frontends.torch.aten.registry import Array, Ints, Spec, lowers
 @lowers("bmm", when=lambda a, b: a.shape[1] != 1 or b.shape[0] < 2 or b.stride(0) != 0)
 @lowers("mm", "mv", "dot", "_int_mm")
 def matmul(out: Spec, a: Array, b: Array) -> Array:
+    return _product(out, a, b, None)
+
+
+def _product(out: Spec, a: Array, b: Array, sums: Any) -> Array:
     batch = tuple(range(a.ndim - 2))
     numbers = ((a.ndim - 1,), (len(batch),)), (batch, batch)
-    return lax.dot_general(as_type(a, out.dtype), as_type(b, out.dtype), numbers)
+    return lax.dot_general(as_type(a, out.dtype), as_type(b, out.dtype), numbers, preferred_element_type=sums)
 
 
 @lowers("addmm", "baddbmm")
 def add_product(out: Spec, bias: Array, a: Array, b: Array, beta: float = 1, alpha: float = 1) -> Array:
-    product = scaled(matmul(out, a, b), alpha, out.dtype)
-    return product + scaled(bias, beta, out.dtype) if beta else product
+    dtype = out.dtype if alpha == beta == 1 else roomy(out.dtype)
+    product = scaled(_product(out, a, b, None if dtype == out.dtype else dtype), alpha, dtype)
+    return product + scaled(bias, beta, dtype) if beta else product
 
 
 def _affine(x: Array, scales: Sequence[Array]) -> Array:

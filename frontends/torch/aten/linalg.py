@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -79,11 +80,26 @@ def solve(out: Sequence[Spec], a: Array, b: Array, left: bool = True, check_erro
     return result[..., 0] if is_vector else result, lu, pivots, _first_on_diagonal(lu == 0)
 
 
-@lowers("_linalg_det")
+@lowers("linalg_lu_solve")
+def solve_factored(out: Spec, lu: Array, pivots: Array, b: Array, left: bool = True, adjoint: bool = False) -> Array:
+    """The gradients of `solve` and `det` call it."""
+    lu, b = (jnp.broadcast_to(x, (*out.shape[:-2], *x.shape[-2:])) for x in (lu, b))
+    factors = lu, jnp.broadcast_to(pivots - 1, lu.shape[:-1])
+    if left:
+        return jax.scipy.linalg.lu_solve(factors, b, 2 * adjoint)
+    return jnp.conj(jax.scipy.linalg.lu_solve(factors, jnp.conj(b.mT), 2 * (not adjoint)).mT)
+
+
+def _is_factorised_as_given(x: Any) -> bool:
+    """The gradient of a determinant expects the factors of the transpose, where the rows lie one after the other."""
+    return bool(x.is_complex() or not x.is_contiguous() or x.mT.is_contiguous())
+
+
+@lowers("_linalg_det", when=_is_factorised_as_given)
 def determinant(out: Sequence[Spec], x: Array) -> Sequence[Array]:
     return jnp.linalg.det(x), *_factors(x)
 
 
-@lowers("_linalg_slogdet")
+@lowers("_linalg_slogdet", when=_is_factorised_as_given)
 def log_determinant(out: Sequence[Spec], x: Array) -> Sequence[Array]:
     return *jnp.linalg.slogdet(x), *_factors(x)

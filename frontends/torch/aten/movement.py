@@ -6,6 +6,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+import torch
 from jax import lax
 
 from ttc.frontends.torch.aten.elementwise import as_type
@@ -28,7 +29,7 @@ def reshape(out: Spec, x: Array, *ignored: Any) -> Array:
     return lax.reshape(x, out.shape)
 
 
-@lowers("view.dtype")
+@lowers("view.dtype", when=lambda x, dtype: x.dtype != torch.int64)
 def reinterpret(out: Spec, x: Array, dtype: Any) -> Array:
     return x.view(out.dtype)
 

@@ -2,9 +2,14 @@
 
 from ttc.frontends.torch.decompositions import (  # noqa: F401  (each registers its ops)
     experts,
+    gradients,
     indexing,
     layers,
+    lists,
+    masks,
     products,
+    quantised,
+    recurrent,
     resampling,
     statistics,
 )

@@ -88,3 +88,13 @@ def index_fill(x: Tensor, dim: int, index: Tensor, value: Tensor | complex) -> T
     rows = torch.atleast_1d(x).movedim(dim, 0)
     filling = value.to(x.dtype) if isinstance(value, Tensor) else torch.tensor(value, dtype=x.dtype)
     return rows.index_put((index.reshape(-1),), filling).movedim(0, dim).reshape(x.shape)
+
+
+@decomposes(aten.view.dtype)
+def bits_of_int64(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """From its two words, since the device may hold only the lower one."""
+    if dtype == x.dtype:
+        return x
+    words = torch.stack([x.int(), (x >> 31 >> 1).int()], -1).flatten(-min(x.dim() + 1, 2))
+    bits = words if dtype == words.dtype else words.view(dtype)
+    return bits if x.dim() else bits.reshape(())

@@ -40,6 +40,12 @@ def distances(x: Tensor, y: Tensor, p: float, compute_mode: int | None) -> Tenso
     return torch.linalg.vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, -1)
 
 
+@decomposes(aten._pdist_forward.default)
+def distances_within(x: Tensor, p: float = 2) -> Tensor:
+    first, second = torch.triu_indices(len(x), len(x), 1)
+    return torch.linalg.vector_norm(x.index_select(0, first) - x.index_select(0, second), p, -1)
+
+
 @decomposes(aten.kthvalue.default)
 def kth_value(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> list[Tensor]:
     found = [y.narrow(dim, k - 1, 1) for y in torch.atleast_1d(x).sort(dim=dim, stable=True)]

@@ -67,6 +67,41 @@ CASES = {
         F.interpolate(x, (7, 9), mode="bilinear", align_corners=True),
     ),
     "attention": lambda x: (attend(x, is_causal=True), attend(x, attn_mask=x[:, :1, :, :6] > 1, scale=0.3)),
+    "edges": lambda x: (F.pad(x, (2, -1, 0, 3), "replicate"), F.hardshrink(x), F.softshrink(x, 0.3)),
+    "weight norm": lambda x: (torch._weight_norm(x, x[:, :1, :1, :1], 0), torch._weight_norm(x, x[:1, :1, :1], 3)),
+    "masked scatter": lambda x: (x.masked_scatter(x[..., :1] > 0, x.flip(0)), x.masked_scatter(x[0, 0] > 0, x * 2)),
+    "grids": lambda x: (
+        F.grid_sample(x, x[:, :2, :3, :2], align_corners=False),
+        F.grid_sample(x, x[:, :2, :3, 2:4], "nearest", "border", True),
+    ),
+    "distances": lambda x: (
+        torch.cdist(x[0], x[1, 0], 1),
+        torch.pdist(x[0, 0]),
+        F.multi_margin_loss(x[1, 1], places(x)),
+    ),
+    "masks beside indices": lambda x: (
+        assign(x, (0, slice(None), x[0, 0, :, 0] > 0, places(x)[:1]), x[1, :, :1, 0].detach()),
+        assign(
+            x,
+            (x[..., 0, 0] >= x[..., 0, 0].flatten().topk(6).values[-1], slice(None), places(x)),
+            x[0, 0, :, :6].detach(),
+        ),
+        assign(x, (x[:, 0, 0, 0] == x[:, 0, 0, 0].max(), x[0, :, 0, 0] > -1), 2.0),
+    ),
+    "lists": lambda x: (
+        *torch._foreach_addcdiv([x[0], x[1, 0]], [x[1], x[0, 0]], [x[0].exp(), x[1, 1].exp()], [0.5, 2]),
+        *torch._foreach_norm(torch._foreach_maximum(torch._foreach_add([x, x[0]], [x[1], x[1]], alpha=2), 0.5)),
+    ),
+    "grids of levels": lambda x: (
+        torch.fake_quantize_per_tensor_affine(x, 0.25, 3, 0, 7),
+        torch.fake_quantize_per_channel_affine(x, torch.tensor([0.25, 0.5]), torch.tensor([1, 2]).int(), 0, -4, 4),
+    ),
+    "empty batch": lambda x: (
+        F.max_pool2d(F.conv2d(x[:0], x[:, :, :3, :3], x[:, 0, 0, 0]), 2).sum(0),
+        F.adaptive_avg_pool2d(F.interpolate(F.group_norm(x[:0], 2, x[0, :, 0, 0]), scale_factor=2), 5).sum(0),
+        F.layer_norm(x[:0] @ x[0, 0].T, (6,), x[0, 0, :, 0]).softmax(-1).sum(0) + 1,
+    ),
+    "bits": lambda x: (x * 2, (places(x) - 2).view(torch.int32), (places(x) * 1000).view(torch.int16) + 1),
     "random numbers": lambda x: (F.dropout(x.mT, 0.3), torch.randn_like(x) + x, x[0, 0].softmax(1).multinomial(1)),
 }
 
@@ -111,3 +146,13 @@ def test_linear_algebra_agrees_with_eager():
     a, b = torch.randn(2, 5, 5), torch.randn(2, 5, 3)
     a = a @ a.mT + torch.eye(5)
     torch.testing.assert_close(tuple(aot_function(solve, ours)(a, b)), solve(a, b), rtol=1e-3, atol=1e-4)
+
+
+def test_gradients_that_need_the_host_agree_with_eager():
+    def function(x):
+        determinants = torch.linalg.slogdet(x)[1], torch.det(x), torch.det(x.mT)
+        return torch.linalg.solve(x[0], x[1]), *determinants, torch.linalg.inv(x), x.i0(), x.exp().digamma()
+
+    x = torch.randn(2, 3, 3) / 2 + torch.eye(3).flip(0) * 2
+    found, expected = with_gradient(aot_function(function, ours), x), with_gradient(function, x)
+    torch.testing.assert_close(found, expected, rtol=0.01, atol=0.01)

@@ -18,6 +18,8 @@ def biased_attention(heads, mask):
 CASES = {
     "number": (lambda x: x * -1e9 + x / 1e5, torch.tensor([0, 1e-5]).half()),
     "scores": (lambda x: F.scaled_dot_product_attention(x, x, x), near(33, 1, 1, 4, 64).half()),
+    "scaled product": (lambda x: torch.baddbmm(x[:, :, :1], x, x.mT, alpha=0.01), near(33, 1, 4, 64).half()),
+    "bytes, enlarged": (lambda x: F.interpolate(x, 11, mode="bicubic"), near(200, 1, 1, 8, 8).byte()),
     "pool": (lambda x: F.avg_pool2d(x, 8), near(2000, 1, 1, 8, 8).half()),
     "mask": (biased_attention, near(0, 1, 1, 64, 32).bfloat16(), 1000 + torch.arange(64.0)[None]),
     "bytes": (lambda x: F.interpolate(x, 3, mode="bilinear", antialias=True), near(200, 1, 1, 8, 8).byte()),
