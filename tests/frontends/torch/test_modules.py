@@ -35,3 +35,9 @@ def test_a_module_compiles_and_its_program_takes_tensors(own, requested):
 def test_a_module_that_cannot_be_exported_is_named():
     with pytest.raises(ttc.TtcError, match="cannot capture this Model .*'more'"):
         ttc.compile(Model(), torch.ones(3, 8))
+
+
+def test_a_module_and_its_export_can_be_checked():
+    model, given = Model().bfloat16(), (torch.randn(3, 8).bfloat16(), *examples(torch.bfloat16)[1:])
+    assert ttc.check(model, *given)
+    assert ttc.check(torch.export.export(model, given), *given)
