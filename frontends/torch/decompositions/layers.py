@@ -65,21 +65,32 @@ def embedding_bag(table: Tensor, indices: Tensor, offsets: Tensor, *rest: Any) -
     )
     if mode == _MAX:
         result = torch.where(sizes[:, None] > 0, zeros.index_reduce(0, bags, rows, "amax", include_self=False), 0)
-    else:
-        result = zeros.index_add(0, bags, rows) / (1 if mode == _SUM else sizes.clamp(min=1)[:, None])
-    return result, bags, sizes, sizes
+        last = max(len(indices) - 1, 0)
+        places = torch.where(rows == result.index_select(0, bags), torch.arange(len(indices))[:, None], last)
+        first = torch.full(zeros.shape, last).index_reduce(0, bags, places, "amin").clamp(0, last)
+        return result, bags, sizes, indices[first] if len(indices) else first
+    return zeros.index_add(0, bags, rows) / (1 if mode == _SUM else sizes.clamp(min=1)[:, None]), bags, sizes, sizes
 
 
 @decomposes(aten._embedding_bag_backward.default)
 def embedding_bag_backward(gradient: Tensor, indices: Tensor, offsets: Tensor, *rest: Any) -> Tensor:
     count, by_frequency, mode, sparse, factors, padding = with_defaults(rest[3:], (None, None, None, None, None, -1))
-    if by_frequency or sparse or mode == _MAX:
+    if by_frequency or sparse:
         return NotImplemented
     bags, _, sizes = _bags(indices, offsets, len(gradient), padding)
+    if mode == _MAX:
+        zeros = gradient.new_zeros(count, gradient.shape[1])
+        return zeros.scatter_add(0, rest[2].long(), torch.where(sizes[:, None] > 0, gradient, 0))
     rows = (gradient / (1 if mode == _SUM else sizes.clamp(min=1)[:, None])).index_select(0, bags)
     return aten.embedding_dense_backward(
         rows if factors is None else rows * factors[:, None], indices, count, padding, False
     )
+
+
+@decomposes(aten._embedding_bag_per_sample_weights_backward.default)
+def bag_factors_backward(gradient: Tensor, table: Tensor, indices: Tensor, offsets: Tensor, *rest: Any) -> Tensor:
+    bags, counts, _ = _bags(indices, offsets, len(gradient), with_defaults(rest, (None, _SUM, -1))[2])
+    return torch.where(counts, (aten.embedding(table, indices) * gradient.index_select(0, bags)).sum(1), 0)
 
 
 def _heads(inputs: Sequence[Tensor], count: int, weight: Tensor, bias: Tensor) -> list[Tensor]:

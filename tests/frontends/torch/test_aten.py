@@ -52,6 +52,10 @@ CASES = {
     "float positions": lambda x: x[0, 0, 0][(x[1, 1, 1] * 1e12).long().clamp(0, 7)],
     "embedding": lambda x: F.embedding(places(x), x[1, 1], padding_idx=2),
     "bags": lambda x: F.embedding_bag(places(x), x[1, 1], torch.arange(0, 6, 4), mode="mean", padding_idx=1),
+    "other bags": lambda x: (
+        F.embedding_bag(places(x), x[1, 1], torch.arange(0, 6, 4), mode="max", padding_idx=1),
+        F.embedding_bag(places(x), x[1, 1], torch.arange(0, 6, 4), mode="sum", per_sample_weights=x[0, 1, 0, :6]),
+    ),
     "reductions": lambda x: (x.var((1, 3)), x.norm(dim=2), *x.max(1), x.logsumexp(-1), (x > 2).any(0), x.cumsum(2)),
     "order": lambda x: (*x.round().sort(stable=True, descending=True), *x.topk(2, 1), *x.median(2), *x.cummax(3)),
     "loss": lambda x: F.cross_entropy(x[1, 1], places(x), ignore_index=1, label_smoothing=0.1),
