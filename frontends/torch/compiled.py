@@ -95,7 +95,7 @@ class CompiledGraph:
         ternary = {
             n for n in parameters if n not in results.updated and is_ternary(memory.on_host(arguments[tensors[n]]))
         }
-        names = [self._names[position] for position in tensors] if self._names else []
+        names = [self._names[position] for position in tensors if position < len(self._names)]
         signature = Signature(self._name, results.computed, results.updated, parameters, {}, names, ternary=ternary)
         resident = {n for n, position in enumerate(tensors) if not arguments[position].is_cpu}
         signature = dataclasses.replace(signature, changing=resident - parameters - set(results.updated))

@@ -12,10 +12,12 @@ from torch.nn.functional import one_hot, scaled_dot_product_attention
 from torch.utils import _pytree as pytree
 from torch.utils.checkpoint import CheckpointPolicy
 
+from ttc.frontends.torch.assignments import with_assignments
 from ttc.frontends.torch.compiled import CompiledGraph
 from ttc.frontends.torch.device import NAME
 from ttc.frontends.torch.device.graphs import DeviceGraph
 from ttc.frontends.torch.device.memory import is_on_device
+from ttc.frontends.torch.numbers import with_numbers_as_inputs
 from ttc.frontends.torch.precision import WIDENED, is_narrow
 from ttc.frontends.torch.weights import names_in_state
 from ttc.frontends.torch_options import Settings
@@ -64,9 +66,12 @@ def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any], se
 
 
 def _compiled(graph: torch.fx.GraphModule, *args: Any, **named: Any) -> Callable[..., Any]:
-    if not any(is_on_device(x) for node in graph.graph.nodes for x in pytree.tree_leaves(node.meta.get("val"))):
-        return make_boxed_func(CompiledGraph(graph, *args, **named))
-    return make_boxed_func(DeviceGraph(graph, lambda own: CompiledGraph(own, *args, **named, on_device=True)))
+    def of_tensors(graph: torch.fx.GraphModule) -> Callable[..., Any]:
+        if not any(is_on_device(x) for node in graph.graph.nodes for x in pytree.tree_leaves(node.meta.get("val"))):
+            return CompiledGraph(graph, *args, **named)
+        return DeviceGraph(graph, lambda own: CompiledGraph(own, *args, **named, on_device=True))
+
+    return make_boxed_func(with_assignments(graph, lambda own: with_numbers_as_inputs(own, of_tensors)))
 
 
 def _attention_of_rank_4(
