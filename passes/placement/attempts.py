@@ -26,11 +26,7 @@ class Attempt(NamedTuple):
 
 def best_attempt(flow: Flow) -> Attempt | None:
     """None if nothing fits, or if the block is fastest as it is."""
-    banned, plain = flow.burdens(), flow.plain.values()
-    device_ns = sum(option.ns for option in plain)
-    host_ns = flow.host_call_ns * sum(option.programs for option in plain)
-    # The host enqueues ahead of the device, so one more program costs its time only as far as it is the slower.
-    program_ns = HOST_CALL_NS * min(1, host_ns / max(device_ns, 1))
+    banned, program_ns = flow.burdens(), flow.host_call_ns
     is_full = any(storage.end - storage.start > SOON for storage in banned)
     best = None if is_full else _attempt(flow, Ways(flow, program_ns, is_tight=False), banned)
     if best is None or best.placement.evictions():
@@ -39,7 +35,7 @@ def best_attempt(flow: Flow) -> Attempt | None:
         best = _faster(best, _attempt(flow, best.ways, banned | evicted))
     if best and best.ns > WAITING_RATIO * best.placement.ns and any(step.way.moves for step in best.placement.steps()):
         best = _faster(best, _attempt(flow, Ways(flow, DEAR_PROGRAM_NS, is_tight=best.ways.is_tight), best.banned))
-    return best if best and best.ns <= _elapsed_ns(plain, flow) * (1 + 1e-9) else None
+    return best if best and best.ns <= _elapsed_ns(flow.plain.values(), flow) * (1 + 1e-9) else None
 
 
 def _attempt(flow: Flow, ways: Ways, banned: dict[Storage, Op]) -> Attempt | None:
