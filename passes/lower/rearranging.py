@@ -81,9 +81,8 @@ def _picked(forms: Forms, line: chains.Selection, dimension: int, x: Tensor) -> 
     return lookups.pick_turned_rows(forms, lookups.shaped(x, source.shape), dimension, line.positions)
 
 
-def _shuffled(forms: Forms, view: View, shape: Shape, x: Tensor) -> Tensor | None:
-    """A result with a few channels last is made with them first."""
-    is_turned = shape[-1] < FACE
+def _shuffled(forms: Forms, view: View, shape: Shape, is_turned: bool, x: Tensor) -> Tensor | None:
+    """Turned, it makes the result with its last dimension first, which suits a few channels."""
     if is_turned:
         if (runs := view.split(shape)) is None:
             return None
@@ -102,7 +101,8 @@ def _ways(forms: Forms, op: Tensor, shape: Shape) -> Iterator[_Way]:
     if isinstance(op, ttir.Permute) and len((view := _permutation(op)).runs) > 1:
         for in_rows in False, True:
             yield _Way([view.source], functools.partial(_permuted, view, in_rows), takes_any_format=True)
-        yield _Way([view.source], functools.partial(_shuffled, forms, view, shape))
+        for is_turned in (False, True) if shape[-1] % TILE else (False,):
+            yield _Way([view.source], functools.partial(_shuffled, forms, view, shape, is_turned))
 
 
 def _by_bytes(way: _Way, sources: Sequence[Tensor]) -> Tensor | None:
