@@ -13,8 +13,7 @@ from ttc.frontends.torch.decompositions.registry import aten, decomposes, decomp
 
 def _pulled_back(forward: Callable[..., Tensor], gradient: Tensor, *inputs: Tensor) -> Sequence[Tensor]:
     with torch.enable_grad():
-        leaves = [x.detach().requires_grad_() for x in inputs]
-        return torch.autograd.grad(forward(*leaves), leaves, gradient, materialize_grads=True)
+        return torch.func.vjp(forward, *inputs)[1](gradient)
 
 
 def _parts(op: Any, *args: Any) -> Any:

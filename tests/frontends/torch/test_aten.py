@@ -77,6 +77,7 @@ CASES = {
     "grids": lambda x: (
         F.grid_sample(x, x[:, :2, :3, :2], align_corners=False),
         F.grid_sample(x, x[:, :2, :3, 2:4], "nearest", "border", True),
+        F.grid_sample(x, x[:, :2, :3, 4:6], "bilinear", "reflection", False),
     ),
     "distances": lambda x: (
         torch.cdist(x[0], x[1, 0], 1),
