@@ -424,7 +424,6 @@ class PagedAttentionDecode(AttentionDecode, name="ttnn.transformer.paged_scaled_
     """The cache holds more than these users, and `page_table_tensor` [batch, 1] has the slot of each."""
 
     page_table_tensor: TensorSpec | None = None
-    profiled_as = ("SdpaDecode",)
 
     def _slots(self, users: int) -> int:
         table = self.page_table_tensor

@@ -6,6 +6,7 @@ sharded by height with one user's heads on each core.
 
 import math
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -201,7 +202,8 @@ class UpdateCache(OnHeads):
     cache_tensor: TensorSpec
     input_tensor: TensorSpec
     has_effects = writes_in_place = True
-    positional, implied = ("cache_tensor", "input_tensor"), ()
+    positional: ClassVar[tuple[str, ...]] = "cache_tensor", "input_tensor"
+    implied = ()
 
     def _check(self) -> None:
         cache, update, *indices = self.sources

@@ -23,7 +23,7 @@ class RotaryEmbedding(OnHeads, name="ttnn.experimental.rotary_embedding_hf"):
     sin_cache: TensorSpec
     is_decode_mode: bool = False
     compute_kernel_config: ComputeConfig | None = None
-    profiled_as = "RotaryEmbedding", "rotaryembedding(llama|hf)"
+    profiled_as: ClassVar[tuple[str, ...]] = "RotaryEmbedding", "rotaryembedding(llama|hf)"
 
     def rule(self, chip: Chip) -> Scratch:
         source, *_, result = specs = self.specs

@@ -29,7 +29,7 @@ def in_blocks(op: ttir.Attention) -> Tensor | None:
     key_heads = np.arange(batch * heads) // (heads // op.key.shape[1])
     behind = np.maximum(np.add.outer(np.arange(count), np.arange(-reach // block, 1)), 0)
     slots = build.constant(np.add.outer(key_heads * count, behind).reshape(-1, behind.shape[1]).astype(np.int32))
-    later = op.clone(blocks, is_causal=False, last=build.full(reach, (1,), "int32"), slots=slots)
-    later = build.slice_along(build.reshape(later, (batch, heads, -1, size)), 2, reach, length)
+    every = op.clone(blocks, is_causal=False, last=build.full(reach, (1,), "int32"), slots=slots)
+    later = build.slice_along(build.reshape(every, (batch, heads, -1, size)), 2, reach, length)
     first = op.clone(lambda x: build.slice_along(x, 2, 0, reach))  # these have fewer blocks behind them
     return build.concat([first, later], 2)

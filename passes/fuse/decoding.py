@@ -1,7 +1,7 @@
 """Rotary embedding: of halves or of neighbours, of a whole head or its first part, with angles of either width."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
@@ -146,20 +146,20 @@ def fuse_rotary(op: ttir.Add | ttir.Concat | ttir.Typecast) -> Tensor | None:
     return result and build.reshape(result, op.shape)
 
 
-def _rotary(x: Tensor, cos: Tensor, sin: Tensor, **pairing: int | None) -> Tensor | None:
+def _rotary(x: Tensor, cos: Tensor, sin: Tensor, **pairing: Any) -> Tensor | None:
     if x.rank < 3:
         return None
     size, batch = x.shape[-1], x.shape[0] if x.rank > 3 else 1
     varying = [d for d in range(x.rank - 1) if cos.shape[d] != 1]
     if varying in ([], [0] * (x.rank > 3)) and 1 in x.shape[-3:-1]:
-        heads, angles = build.reshape(x, (batch, -1, 1, size)), (build.reshape(a, (-1, 1, 1, size)) for a in (cos, sin))
-        return ttir.RotaryEmbedding(heads, *angles, **pairing)
+        cos, sin = (build.reshape(angle, (-1, 1, 1, size)) for angle in (cos, sin))
+        return ttir.RotaryEmbedding(build.reshape(x, (batch, -1, 1, size)), cos, sin, **pairing)
     if len(varying) != 1 or varying == [0] * (x.rank > 3):
         return None
     order = [*(d for d in range(x.rank - 1) if d not in varying), *varying, x.rank - 1]
     heads = build.permute(x, order)
-    angles = (build.reshape(angle, (1, 1, -1, size)) for angle in (cos, sin))
-    rotated = ttir.RotaryEmbedding(build.reshape(heads, (batch, -1, *heads.shape[-2:])), *angles, **pairing)
+    cos, sin = (build.reshape(angle, (1, 1, -1, size)) for angle in (cos, sin))
+    rotated = ttir.RotaryEmbedding(build.reshape(heads, (batch, -1, *heads.shape[-2:])), cos, sin, **pairing)
     return build.unpermute(build.reshape(rotated, heads.shape), order)
 
 

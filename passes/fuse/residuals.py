@@ -47,7 +47,7 @@ def _serve_a_gradient(steps: Sequence[TensorOp]) -> bool:
     return any(len(step.users) > 1 for step in steps) and not is_returned
 
 
-def _fuse_shared(op: ttir.Matmul, causal: dict[object, bool]) -> list[TensorOp]:
+def _fuse_shared(op: ttir.Matmul, causal: dict[object, int | None]) -> list[TensorOp]:
     """Tries the fusion on a copy of the steps that nothing else uses. Gives the steps, if it succeeds."""
     for weights in op.a, op.b:
         steps = _steps_from_scores(weights, op.block) or []

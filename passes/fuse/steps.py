@@ -155,8 +155,8 @@ def _steps(x: Tensor, dimension: int, depth: int) -> Steps | None:
             return steps if _adds_nothing(condition, steps, x.shape[dimension]) else None
     if isinstance(x, ttir.Constant) and x.size == x.shape[dimension]:
         values = x.value.array.reshape(-1)
-        edges = np.flatnonzero(values[1:] != values[:-1]) + 1
-        return Steps(values[[0, *edges]], tuple(map(int, edges)))
+        changes = np.flatnonzero(values[1:] != values[:-1]) + 1
+        return Steps(values[[0, *changes]], tuple(map(int, changes)))
     if not isinstance(x, ttir.Elementwise) or not host.runs(x.name):
         return None
     parts: list[Steps] = []

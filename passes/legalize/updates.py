@@ -1,6 +1,6 @@
 """Writes of one window into an array. Those that may turn out to keep a cache stay one op until that is known."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ttc.dialects import ttir
@@ -42,7 +42,7 @@ class Write(NamedTuple):
     input: Tensor
     patch: Tensor
     enabled: Tensor
-    starts: Sequence[Tensor]
+    starts: tuple[Tensor, ...]
 
     @staticmethod
     def at(whole: Tensor, patch: Tensor, starts: Mapping[int, Tensor], enabled: Tensor | None = None) -> "Write":

@@ -11,13 +11,13 @@ from ttc.passes.ownership import Lifetimes
 def drop_copies(function: Function, context: PassContext) -> None:
     """Comes after the passes that merge calls, which could move a read of the original behind the write."""
     for block in list(blocks_of(function.block)):
-        copies = [op for op in block if isinstance(op, ttnn.Clone)]
-        lifetimes = Lifetimes(block) if copies else None
-        for copy in copies:
-            root = _unviewed(copy.input)
-            if lifetimes and lifetimes.last_reader(root) is copy and (_is_own(root) or _is_made_own(root, block)):
-                copy.replace(copy.input)
-                copy.erase()
+        if copies := [op for op in block if isinstance(op, ttnn.Clone)]:
+            lifetimes = Lifetimes(block)
+            for copy in copies:
+                is_last = copy is lifetimes.last_reader(root := _unviewed(copy.input))
+                if is_last and (_is_own(root) or _is_made_own(root, block)):
+                    copy.replace(copy.input)
+                    copy.erase()
 
 
 def _unviewed(x: Tensor) -> Tensor:

@@ -60,7 +60,7 @@ def _split(write: Write, dimension: int, size: int) -> Write:
 
     starts = [split(start) for start in write.starts]
     starts[dimension : dimension + 1] = [build.full(0, (1,) * (len(starts) + 1), "int32")] * 2
-    return Write(split(write.input), split(write.patch), split(write.enabled), starts)
+    return Write(split(write.input), split(write.patch), split(write.enabled), tuple(starts))
 
 
 def _is_whole(write: Write, dimension: int) -> bool:

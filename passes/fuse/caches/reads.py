@@ -16,7 +16,7 @@ def _from_cache(heads: Tensor) -> Tensor | None:
     view = next(View.all_of(heads))
     source, layer = view.source, None
     if isinstance(source, ttir.Gather) and source.dim == 0 and source.index.size == 1:
-        source, layer = source.input, source.index
+        layer, source = source.index, source.input
     if not isinstance(source, ttir.Restore) or not (dimensions := view.split(heads.shape)):
         return None
     split, (*leading, along, last), (slots, count, *_) = source.split, source.order, source.input.shape

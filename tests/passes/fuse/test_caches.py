@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from jax import lax
 
+import ttc
 from support.cache_forms import WRITES, attend, bf16, blended, calls, checked, compiled, decoding, step_arguments, up_to
 
 UPDATE, FILL, DECODE = "paged_update_cache", "paged_fill_cache", "scaled_dot_product_attention_decode"
@@ -189,6 +190,12 @@ def test_a_cache_whose_old_rows_are_read_afterwards_is_copied():
         return *written, attend(q, keys, values, up_to(64, positions))
 
     assert calls(checked(step, step_arguments()))["clone"] == 2
+
+
+def test_ttc_check_follows_a_cache_that_is_arranged():
+    arguments = step_arguments(length=45, size=40)
+    lowered = jax.jit(decoding(WRITES["indexed"]), donate_argnums=(0, 1)).lower(*arguments)
+    assert all(output.error < 0.02 for output in ttc.check(lowered, *arguments).outputs)
 
 
 def test_a_nan_that_is_tested_for_stays_one():
