@@ -1,17 +1,25 @@
 """Weights in DRAM bank shards, and the L1 shards around their products."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import pytest
 
 import ttc
+from support.banked_cases import banked_products
 from support.compare import bf16, check
 from support.llama_shapes import rms_norm, shape
 from support.real_ttnn import needs_ttnn, replay, restart_mock
+from ttc.hardware.errors import DeviceError
 from ttc.hardware.ops.layouts import ToMemoryConfig
 from ttc.hardware.ops.matmul import Matmul
 from ttc.hardware.ops.matmul_configs import BankConfig
 from ttc.hardware.plan import plan_memory
+from ttc.hardware.program import Region
+from ttc.hardware.targets import WORMHOLE
+from ttc.hardware.tensors import DRAM
+from ttc.runtime.binary.upgrade import upgraded
 
 LAYER = shape(4096), shape(4096, 14336), shape(4096, 14336), shape(14336, 4096)
 
@@ -71,6 +79,15 @@ def test_a_bias_follows_its_weight_and_a_residual_is_added_after(rows, sharding)
     given = bf16(rows, 2304), bf16(2304, 2304, low=-0.03, high=0.03), bf16(2304)
     program = check(layer, *given, tolerance=0.05, weight_sharding=sharding)._program
     assert [op.input_tensor_b.memory.is_sharded for op in calls(program, Matmul)] == [True, True]
+
+
+def test_an_interleaved_bias_is_refused_and_an_old_binary_gets_it_in_the_banks():
+    product = next(banked_products(WORMHOLE))
+    old = product.but(bias=product.bias._replace(memory=DRAM))
+    with pytest.raises(DeviceError, match="needs its bias in its weight's banks"):
+        old.scratch(WORMHOLE)
+    move, mended, _ = upgraded(Region(tuple(old.inputs), (old,), old.results), itertools.count(1 << 30)).operations
+    assert mended.inputs[2] == move.results[0] and mended.scratch(WORMHOLE) == product.scratch(WORMHOLE)
 
 
 @needs_ttnn
