@@ -4,6 +4,8 @@ A few cores beside the banks then do a whole product. Each keeps its columns of 
 cut into parts; and whatever else there is to do is better left to all the cores.
 """
 
+from typing import Any
+
 from ttc.dialects import ttir
 from ttc.dialects.kit import Function, Tensor, rewrite
 from ttc.dialects.ttir import build
@@ -25,10 +27,11 @@ def suits_banks(weight: TensorSpec, chip: Chip) -> bool:
     """It depends on the weight alone, so that programs which share one can agree."""
     if len(weight.shape) != 2 or stored_bytes(weight) / chip.dram_gb_per_s <= MOVES * HOST_CALL_NS:
         return False
-    product = Product(1, 1, *(ceil_div(side, TILE) for side in weight.shape), is_b_batched=False)
+    k, n = (ceil_div(side, TILE) for side in weight.shape)
+    product = Product(1, 1, k, n, is_b_batched=False)
     columns = product.bank_columns(chip)
     keeps_up = product.readers(chip)[-1] >= min(2, most_readers(chip))
-    return keeps_up and columns <= _most_columns(weight) and product.n >= (1 - MOST_PADDING) * columns * chip.dram_banks
+    return keeps_up and columns <= _most_columns(weight) and n >= (1 - MOST_PADDING) * columns * chip.dram_banks
 
 
 def _most_columns(weight: TensorSpec) -> int:
@@ -56,7 +59,7 @@ def _in_parts(op: ttir.Matmul, width: int, statics: Statics) -> Tensor | None:
 
     def part(begin: int) -> Tensor:
         end = min(begin + width, whole)
-        given = fields | {"b": build.slice_along(op.b, 1, begin, end)}
+        given: dict[str, Any] = fields | {"b": build.slice_along(op.b, 1, begin, end)}
         if bias and not residual:
             return ttir.Linear(**given, bias=build.slice_along(bias, 0, begin, end))
         return ttir.Matmul(**given)

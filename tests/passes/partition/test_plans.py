@@ -74,7 +74,7 @@ def test_a_chip_holds_its_share_of_the_weights():
     sizes = SMALL._replace(width=2048, heads=16, kv_heads=8, hidden=8192)
     whole = sum(weight.size * 2 for weight in layer_weights(sizes).values())
     program = tensor_parallel_layer("t3k", 8, sizes)
-    assert collectives(program) == {"ttnn.all_reduce": 2}
+    assert collectives(program) == {"ttnn.reduce_scatter": 2, "ttnn.all_gather": 2}  # two sums round the ring
     assert whole / 8 <= program.report()["peak_dram_bytes"] <= whole / 8 * 1.15
 
 
