@@ -23,8 +23,12 @@ def fuse_casts(op: ttir.Typecast) -> Tensor | None:
 
 
 def fuse_mean(op: ttir.Div | ttir.Multiply) -> Tensor | None:
-    """sum(x) / count -> mean(x)"""
+    """sum(x) / count -> mean(x). A channels-first model reshapes the sums of its pixels before it divides them."""
     match op.lhs, op.rhs:
+        case ttir.Reshape(ttir.Sum(x, (1, 2)) as total) as sums, ttir.Full(number) if isinstance(op, ttir.Div):
+            is_alone = len(total.users) == len(sums.users) == 1 and sums.shape == op.shape
+            if is_alone and op.dtype in NATIVE_FLOATS and number == x.size // total.size:
+                return build.reshape(ttir.Mean(x, (1, 2)), op.shape)
         case ttir.Sum(x, dimensions) as total, ttir.Full(number) if op.dtype in NATIVE_FLOATS and len(total.users) == 1:
             count = x.size // total.size
             if number == (count if isinstance(op, ttir.Div) else build.number(1 / count, op.dtype)):

@@ -43,3 +43,29 @@ func.func @sides_that_the_stride_does_not_divide_stay(%x: tensor<1x7x7x3xbf16>, 
   %0 = "ttir.conv2d"(%x, %w) <{stride = [2, 2], padding = [1, 1, 1, 1], dilation = [1, 1], groups = 1}> : (tensor<1x7x7x3xbf16>, !weight) -> !half
   return %0 : !half
 }
+
+// CHECK-LABEL: @channels_first_mean
+// CHECK: "ttir.avg_pool2d"{{.*}}divisor = 16
+func.func @channels_first_mean(%x: tensor<2x4x4x8xbf16>, %w: tensor<4x8x3x3xbf16>) -> tensor<2x4x1x1xbf16> {
+  %0 = "ttir.conv2d"(%x, %w) <{stride = [1, 1], padding = [1, 1, 1, 1], dilation = [1, 1], groups = 1}> : (tensor<2x4x4x8xbf16>, tensor<4x8x3x3xbf16>) -> tensor<2x4x4x4xbf16>
+  %1 = "ttir.typecast"(%0) : (tensor<2x4x4x4xbf16>) -> tensor<2x4x4x4xf32>
+  %2 = "ttir.sum"(%1) <{dim_arg = [1, 2], keep_dim = true}> : (tensor<2x4x4x4xf32>) -> tensor<2x1x1x4xf32>
+  %3 = "ttir.reshape"(%2) <{shape = [2, 4, 1, 1]}> : (tensor<2x1x1x4xf32>) -> tensor<2x4x1x1xf32>
+  %count = "ttir.full"() <{fill_value = 16.0}> : () -> tensor<1x1x1x1xf32>
+  %4 = "ttir.div"(%3, %count) : (tensor<2x4x1x1xf32>, tensor<1x1x1x1xf32>) -> tensor<2x4x1x1xf32>
+  %5 = "ttir.typecast"(%4) : (tensor<2x4x1x1xf32>) -> tensor<2x4x1x1xbf16>
+  return %5 : tensor<2x4x1x1xbf16>
+}
+
+// CHECK-LABEL: @another_divisor
+// CHECK-NOT: "ttir.avg_pool2d"
+func.func @another_divisor(%x: tensor<2x4x4x8xbf16>, %w: tensor<4x8x3x3xbf16>) -> tensor<2x4x1x1xbf16> {
+  %0 = "ttir.conv2d"(%x, %w) <{stride = [1, 1], padding = [1, 1, 1, 1], dilation = [1, 1], groups = 1}> : (tensor<2x4x4x8xbf16>, tensor<4x8x3x3xbf16>) -> tensor<2x4x4x4xbf16>
+  %1 = "ttir.typecast"(%0) : (tensor<2x4x4x4xbf16>) -> tensor<2x4x4x4xf32>
+  %2 = "ttir.sum"(%1) <{dim_arg = [1, 2], keep_dim = true}> : (tensor<2x4x4x4xf32>) -> tensor<2x1x1x4xf32>
+  %3 = "ttir.reshape"(%2) <{shape = [2, 4, 1, 1]}> : (tensor<2x1x1x4xf32>) -> tensor<2x4x1x1xf32>
+  %count = "ttir.full"() <{fill_value = 17.0}> : () -> tensor<1x1x1x1xf32>
+  %4 = "ttir.div"(%3, %count) : (tensor<2x4x1x1xf32>, tensor<1x1x1x1xf32>) -> tensor<2x4x1x1xf32>
+  %5 = "ttir.typecast"(%4) : (tensor<2x4x1x1xf32>) -> tensor<2x4x1x1xbf16>
+  return %5 : tensor<2x4x1x1xbf16>
+}
