@@ -50,7 +50,7 @@ def fuse_relu6(op: ttnn.Minimum | ttnn.Clamp) -> Tensor | None:
     """A convolution, or a product with a plain matrix, clips its own result to [0, 6]."""
     match op:
         case ttnn.Minimum(x, 6):
-            applied = ("relu",)
+            applied: tuple[str | None, ...] = ("relu",)
         case ttnn.Clamp(x, 0, 6):
             applied = ("relu", None)
         case _:

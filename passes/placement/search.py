@@ -54,7 +54,8 @@ class Placement(NamedTuple):
 
     def calls(self) -> Iterator[Option]:
         for step in self.steps():
-            yield from (move.option for move in (*step.evicted, *step.way.moves))
+            yield from (eviction.option for eviction in step.evicted)
+            yield from (move.option for move in step.way.moves)
             yield step.option
 
     def evictions(self) -> dict[Storage, Op]:

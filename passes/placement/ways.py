@@ -90,7 +90,8 @@ class Ways:
 
     def find(self, op: Any, site: Site, lying: Memories) -> list[Way]:
         """Cheapest first."""
-        ways, tried = [], set()
+        ways: list[Way] = []
+        tried = set()
         for operands, named in self._starts(op, site, lying):
             copies = list(self._copies(op, site, lying, operands))
             for results in self._ends(op, site, operands, named) if copies else ():
