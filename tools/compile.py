@@ -57,8 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _compile_language_model(arguments: argparse.Namespace) -> int:
     began = time.monotonic()
-    if arguments.emit or arguments.shape or arguments.dim:
-        cause = f"{arguments.model} is read as a language model, which takes no --emit, --shape or --dim"
+    if arguments.emit or arguments.shape or arguments.dim or arguments.constant:
+        cause = f"{arguments.model} is read as a language model, which takes no --emit, --shape, --dim or --constant"
         raise InputError(cause, remedy="Give -o OUT.ttnn, with --users and --context.")
     refuse_overwriting(arguments.output, Path(arguments.model).glob("*"))
 

@@ -115,7 +115,7 @@ def _form(node: Node) -> _Form | None:
     if name in ("slice", "select", "slice_scatter", "select_scatter"):
         count = 2 if name.endswith("scatter") else 1
         dim, *ends = with_defaults(args[count:], [0])
-        function = {"slice": _sliced, "select": _selected, "slice_scatter": _with_slice}.get(name, _with_row)
+        function: Any = {"slice": _sliced, "select": _selected, "slice_scatter": _with_slice}.get(name, _with_row)
         given = [_value(args[0]).shape[dim], *ends]
         return _Form(function, [*args[:count], dim], given, _span if name.startswith("slice") else _place)
     return None
@@ -161,7 +161,7 @@ def with_numbers_as_inputs(graph: torch.fx.GraphModule, compile_graph: Callable[
     if not free:
         return compile_graph(graph)
 
-    added, last = [], inputs[-1]
+    added, last = list[tuple[Any, list[Any]]](), inputs[-1]
     for node in list(graph.graph.nodes):
         if node.op == "call_function" and _symbols(node.args) & free and (form := _form(node)):
             with graph.graph.inserting_after(last):

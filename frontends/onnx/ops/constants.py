@@ -39,7 +39,7 @@ def arange(node: Node) -> Value:
         (span,), (step,) = node.offsets.known(node.input(1), first), node.known(2)
         if span is None:
             raise node.refuse_unknown(0)
-        return first.reshape(()) + np.arange(0, span, step, first.dtype)
+        return first.reshape(()) + np.arange(0, span, step).astype(first.dtype)
     (start,), (limit,), (step,) = map(node.known, range(3))
     return (start + step * np.arange(max(math.ceil((limit - start) / step), 0))).astype(node.input(0).dtype)
 

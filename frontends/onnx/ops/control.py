@@ -33,7 +33,15 @@ def branch(node: Node) -> tuple[Value, ...]:
     if isinstance(condition, np.ndarray):
         return tuple(then() if condition.item() else otherwise())
     first = jax.eval_shape(then)
-    return tuple(lax.cond(condition.reshape(()), lambda: _like(then(), first), lambda: _like(otherwise(), first)))
+
+    def alike() -> list[Any]:
+        results = otherwise()
+        if jax.tree.map(jnp.shape, results) != jax.tree.map(lambda x: x.shape, first):
+            remedy = "Fix the input that chooses between them, with `--constant INPUT=VALUE`."
+            raise node.refuse("has branches whose results differ in shape", remedy)
+        return _like(results, first)
+
+    return tuple(lax.cond(condition.reshape(()), lambda: _like(then(), first), alike))
 
 
 def _unrolled(node: Node, limit: Value, going: Value, state: list[Value], most: int) -> list[Value] | None:

@@ -77,6 +77,8 @@ def test_a_fixed_input_chooses_between_branches_of_different_shapes(tmp_path, mo
     assert main(["compile", "m.onnx", "-o", "m.ttnn", "--dim", "past=1", "--constant", "use_cache=true"]) == 0
     assert ttc.load("m.ttnn")([1, 2], [3]).tolist() == [3, 1, 2]
     assert compiled(MERGED, constants={"use_cache": False, "kept": []})([1, 2]).tolist() == [-1, -2]
+    with pytest.raises(ttc.TtcError, match="--constant"):
+        compiled(MERGED, dims={"past": 1})
 
 
 @pytest.mark.parametrize(
