@@ -15,7 +15,6 @@ import torch
 
 from ttc.compiler.cache import compile_cached
 from ttc.frontends.torch import arrays, integers
-from ttc.frontends.torch.device import memory
 from ttc.frontends.torch.errors import as_eager
 from ttc.frontends.torch.mirrors import Mirrors
 from ttc.frontends.torch.precision import current_precisions
@@ -23,6 +22,7 @@ from ttc.frontends.torch.recorders import record
 from ttc.frontends.torch.results import Results
 from ttc.frontends.torch.stablehlo import Signature, write_stablehlo
 from ttc.frontends.torch.steps import Trace
+from ttc.frontends.torch.storage import memory
 from ttc.frontends.torch.tracing import trace_graph
 from ttc.frontends.torch.weights import is_ternary
 from ttc.frontends.torch_options import Settings

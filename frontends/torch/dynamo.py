@@ -14,11 +14,11 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from ttc.frontends.torch.assignments import with_assignments
 from ttc.frontends.torch.compiled import CompiledGraph
-from ttc.frontends.torch.device import NAME
 from ttc.frontends.torch.device.graphs import DeviceGraph
-from ttc.frontends.torch.device.memory import is_on_device
 from ttc.frontends.torch.numbers import with_numbers_as_inputs
 from ttc.frontends.torch.precision import WIDENED, is_narrow
+from ttc.frontends.torch.storage import NAME
+from ttc.frontends.torch.storage.memory import is_on_device
 from ttc.frontends.torch.weights import names_in_state
 from ttc.frontends.torch_options import Settings
 from ttc.hardware.errors import InputError

@@ -7,7 +7,7 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ttc.frontends.torch import arrays
-from ttc.frontends.torch.device.memory import memory_of
+from ttc.frontends.torch.storage.memory import memory_of
 from ttc.runtime.buffer import Buffer
 
 _WORD = 8  # bytes

@@ -4,8 +4,6 @@ import importlib
 import os
 from typing import Any
 
-from ttc.frontends.torch_hook import register_beside_torch
-
 # As JAX does on import. jaxlib reads it once, and ttc may import that first.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
 
@@ -34,4 +32,4 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(_HOMES[name]), name)
 
 
-register_beside_torch()
+importlib.import_module("ttc.frontends.torch_hook").register_beside_torch()

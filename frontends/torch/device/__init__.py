@@ -1,3 +1,3 @@
-"""The PyTorch device `tt`."""
+"""The PyTorch device `tt`: its kernels, and its place in PyTorch."""
 
-NAME = "tt"
+KEY = "PrivateUse1"  # of the one back end that is not built in

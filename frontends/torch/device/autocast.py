@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from ttc.frontends.torch.device import NAME
+from ttc.frontends.torch.storage import NAME
 
 _KEY = torch._C.DispatchKey.AutocastPrivateUse1
 _NARROW = (

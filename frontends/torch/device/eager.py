@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from ttc.frontends.torch import arrays
-from ttc.frontends.torch.device import memory
-from ttc.frontends.torch.device.layouts import Layout, write_view
-from ttc.frontends.torch.device.memory import is_on_device, memory_of, on_host
 from ttc.frontends.torch.device.programs import run_program
+from ttc.frontends.torch.storage import memory
+from ttc.frontends.torch.storage.layouts import Layout, write_view
+from ttc.frontends.torch.storage.memory import is_on_device, memory_of, on_host
 from ttc.hardware.errors import CompileError
 
 aten = torch.ops.aten

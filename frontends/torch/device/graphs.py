@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ttc.frontends.torch.device import memory
-from ttc.frontends.torch.device.layouts import Layout, read_view
+from ttc.frontends.torch.storage import memory
+from ttc.frontends.torch.storage.layouts import Layout, read_view
 
 Views = tuple[tuple[int, Layout], ...]  # the arguments that are read from a storage of another layout, by position
 

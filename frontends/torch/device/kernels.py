@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ttc.frontends.torch.device import NAME, autocast, eager, memory
-from ttc.frontends.torch.device.layouts import Layout
-from ttc.frontends.torch.device.registration import KEY
+from ttc.frontends.torch.device import KEY, autocast, eager
+from ttc.frontends.torch.storage import NAME, memory
+from ttc.frontends.torch.storage.layouts import Layout
 
 aten = torch.ops.aten
 _VIEWS = (

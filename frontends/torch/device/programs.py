@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from ttc.frontends.torch.compiled import CompiledGraph
-from ttc.frontends.torch.device import memory
-from ttc.frontends.torch.device.layouts import Layout, read_view
+from ttc.frontends.torch.storage import memory
+from ttc.frontends.torch.storage.layouts import Layout, read_view
 from ttc.frontends.torch_options import Settings
 from ttc.hardware.errors import CompileError
 

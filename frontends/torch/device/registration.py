@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch.utils import backend_registration
 
-from ttc.frontends.torch.device import NAME
+from ttc.frontends.torch.device import KEY
+from ttc.frontends.torch.storage import NAME
 
-KEY = "PrivateUse1"
 # Every tensor of the device comes from one of these, so the other kernels can wait for the first call.
 _ALLOCATING = "empty.memory_format", "empty_strided"
 _library = torch.library.Library("aten", "IMPL")

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from ttc.frontends.torch import arrays
-from ttc.frontends.torch.device import NAME
-from ttc.frontends.torch.device.layouts import Layout
+from ttc.frontends.torch.storage import NAME
+from ttc.frontends.torch.storage.layouts import Layout
 from ttc.runtime.buffer import Buffer
 
 METADATA = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)  # the CPU's kernels for views touch no values

@@ -1,0 +1,3 @@
+"""What the tensors of the PyTorch device `tt` hold."""
+
+NAME = "tt"
