@@ -5,6 +5,7 @@ import argparse
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 from ttc.compiler.cpp import write_cpp
 from ttc.compiler.pipeline import compile_source, emit_ir
@@ -57,6 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _compile_language_model(arguments: argparse.Namespace) -> int:
     began = time.monotonic()
+    read_options(arguments)  # refuses a name that is no option, but an argument of `llm.compile`
     if arguments.emit or arguments.shape or arguments.dim or arguments.constant:
         cause = f"{arguments.model} is read as a language model, which takes no --emit, --shape, --dim or --constant"
         raise InputError(cause, remedy="Give -o OUT.ttnn, with --users and --context.")
@@ -67,7 +69,8 @@ def _compile_language_model(arguments: argparse.Namespace) -> int:
 
     with open_output(arguments.output, is_text=False) as stream:  # a wrong name shows before the minutes of work
         sizes = {"users": arguments.users or 1, "context": arguments.context, "dtype": arguments.dtype}
-        model = llm.compile(arguments.model, progress=progress, **sizes, **given_options(arguments))
+        options: dict[str, Any] = given_options(arguments)
+        model = llm.compile(arguments.model, progress=progress, **sizes, **options)
         progress("preparing the weights, and writing them")
         model.program.write(stream)
     progress(f"done; users: {model.description.users}, context: {model.description.context}")

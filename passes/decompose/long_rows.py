@@ -121,7 +121,7 @@ def _cumsum(context: PassContext, op: ttir.Cumsum) -> Tensor | None:
     return build.reshape(build.cast(sums, op.dtype), op.shape)
 
 
-def share_row(context: PassContext, op: Tensor) -> Tensor | None:
+def share_row(context: PassContext, op: ttir.Reduction | ttir.AlongDimension) -> Tensor | None:
     match op:
         case ttir.Cumsum(x) if x.dtype in (*NATIVE_FLOATS, "int32"):
             return _cumsum(context, op)

@@ -114,7 +114,7 @@ def _base_and_view(x: Tensor) -> tuple[Tensor, Layout]:
 def run_program(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """`function` changes none of its arguments."""
     given, shape = pytree.tree_flatten((tuple(args), kwargs), is_leaf=lambda x: isinstance(x, Layout))
-    takes_numbers, inputs, leaves = _takes_numbers(function, given), [], list[Any]()
+    takes_numbers, inputs, leaves = _takes_numbers(function, given), list[Tensor](), list[Any]()
     for x in given:
         if isinstance(x, Tensor):
             base, view = _base_and_view(x)

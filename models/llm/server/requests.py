@@ -15,14 +15,14 @@ _NEUTRAL: dict[str, Any] = {
 }
 
 
-class _Object(BaseModel, strict=True, extra="forbid"):
+class _Object(BaseModel, frozen=True, strict=True, extra="forbid"):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, given: Any) -> Any:
         return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
-class _StreamOptions(_Object):
+class _StreamOptions(_Object, frozen=True):
     include_usage: bool = False
 
 
@@ -71,7 +71,7 @@ class CompletionBody(Body, frozen=True):
         return self.prompt
 
 
-class _Message(_Object):
+class _Message(_Object, frozen=True):
     role: Literal["system", "developer", "user", "assistant"]
     content: str
     name: str | None = None
