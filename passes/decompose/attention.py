@@ -59,8 +59,8 @@ def _up_to_position(op: ttir.Attention, context: PassContext) -> ttir.Attention:
         return op
     position, window = found
     least, most = range_of(position)
-    if window and most >= length and not context.precision.assumes_positions_in_cache:
-        return op  # beyond the cache, the call cannot move the window's start without its end
+    if window and (least < 0 or most >= length) and not context.precision.assumes_positions_in_cache:
+        return op  # the call cannot change its window's length for a position outside the cache
     query, last = op.query, build.minimum(position, length - 1)
     if least < 0:  # where all keys are hidden, they all have the same score, as they have for a query of zeros
         sees_any = build.greater_equal(position, 0)

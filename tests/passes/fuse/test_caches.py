@@ -220,10 +220,14 @@ MASKS = {  # and what the call gets for it: positions, a window, or the mask
     "a ring that is full": (lambda n, p: up_to(n, p) | _at(p >= n), (True, None)),
     "all keys from too early on": (lambda n, p: up_to(n, p) | _at(p >= 4), (False, None)),
     "a window in range": (
-        lambda n, p: up_to(n, p := jnp.minimum(p, n - 1)) & (jnp.arange(n) > _at(p) - 20),
+        lambda n, p: up_to(n, p := jnp.clip(p, 0, n - 1)) & (jnp.arange(n) > _at(p) - 20),
         (True, 20),
     ),
     "a window that may leave the cache": (lambda n, p: up_to(n, p) & (jnp.arange(n) > _at(p) - 20), (False, None)),
+    "a window that may lie before it": (
+        lambda n, p: up_to(n, p := jnp.minimum(p, 9)) & (jnp.arange(n) > _at(p) - 5),
+        (False, None),
+    ),
     "the later keys": (lambda n, p: jnp.arange(n) >= _at(p), (False, None)),
     "every other key": (lambda n, p: 2 * jnp.arange(n) <= _at(p), (False, None)),
     "a window and a first key": (
