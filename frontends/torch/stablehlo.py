@@ -167,7 +167,7 @@ def _label(module: ir.Module, trace: Trace, signature: Signature) -> None:
         for op in block:
             scope = _SCOPE.search(getattr(ir.Location.from_attr(op.location.attr), "name_str", ""))
             move(op, places[int(scope[1])] if scope else unknown)
-        given = function.attributes["arg_attrs"] if signature.shardings else [()] * len(block.arguments)
+        given: Any = function.attributes["arg_attrs"] if signature.shardings else [()] * len(block.arguments)
         function.attributes["arg_attrs"] = ir.ArrayAttr.get([_argument(signature, *each) for each in enumerate(given)])
 
 

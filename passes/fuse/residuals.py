@@ -70,7 +70,7 @@ def _fuse_shared(op: ttir.Matmul, causal: dict[object, int | None]) -> list[Tens
 
 def recompute_attention(block: Block) -> bool:
     """Fuses an attention whose weights the backward pass needs, and makes those again there. Whether any was."""
-    causal: dict[object, bool] = {}
+    causal: dict[object, int | None] = {}
     products = [op for op in block.walk() if isinstance(op, ttir.Matmul) and op.dtype == "bfloat16"]
     steps: dict[Op, None] = {}
     for op in products if any(isinstance(op, ttir.Softmax) for op in block.walk()) else ():

@@ -86,9 +86,10 @@ def _within_domain(call, position, x):
             return x % call.sparsity.size
         case ("where", 0) | ("logical_and" | "logical_or" | "logical_xor" | "logical_not", _):
             return (x > 0).astype(x.dtype)
-        case ("embedding", 0) | ("gather" | "scatter" | "scatter_add", 1):
-            size = x.shape[getattr(call, "dim", -1)]
-            return np.indices(x.shape)[getattr(call, "dim", -1)][..., ::-1] % size
+        case ("embedding", 0):
+            return x % call.weight.shape[0]
+        case ("gather" | "scatter" | "scatter_add", 1):
+            return np.indices(x.shape)[call.dim][..., ::-1] % call.input.shape[call.dim]
     return x
 
 
