@@ -231,7 +231,10 @@ class Concat(IdleWhenSame, name="ttnn.concat"):
             return call.scratch()
         if is_tiled:
             if whole_rows := self._shifting_bytes(chip):
-                return Scratch(whole_rows)
+                # Where L1 is partly full, ttnn joins rows instead, and a result in L1 then lies below those.
+                in_rows = [spec._replace(layout="row_major") for spec in (*parts, result)]
+                call.keep_all(in_rows if result.memory.buffer == "l1" else [], result)
+                return Scratch(whole_rows, call.scratch().l1_bytes)
             parts = [call.keep(call.untilize(part)) for part in parts]
             result = call.keep(result._replace(layout="row_major"))
             call.tilize(result)
