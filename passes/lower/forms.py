@@ -72,6 +72,8 @@ class Forms:
             return current.spec
         if not self.is_argument(x) or self.is_weight(x):
             return None
+        if x.rank > 1 and x.shape[-2] > x.shape[-1] == 1:  # a column meets rows in this shape, so one kernel does both
+            return None
         form = usual_form(_origin(x).spec)
         return form if 2 * padded_size(form.shape) <= padded_size(x.shape) else None
 

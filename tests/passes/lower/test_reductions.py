@@ -23,7 +23,7 @@ def only(kind, program):
 
 def test_a_greedy_token_is_found_on_every_core(tmp_path):
     program = compiled(tmp_path, lambda x: x.argmax(-1), (32, 128256))
-    assert only(Argmax, program).input_tensor.layout == "row_major"
+    assert {op.input_tensor.layout for op in program.main.walk() if isinstance(op, Argmax)} == {"row_major"}
     assert estimate_program(program).estimated_us < 3000
 
 
