@@ -63,6 +63,10 @@ class Pool2d(SlidingWindow):
     def frees_input(self) -> bool:
         return bool(self.deallocate_input)
 
+    @property
+    def _keeps_its_shards(self) -> bool:
+        return self.input_tensor.memory == L1
+
     def consuming(self, spent: Collection[int]) -> Self:
         return self.but(deallocate_input=True) if self._may_free_input else self
 

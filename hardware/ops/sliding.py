@@ -176,11 +176,17 @@ class SlidingWindow(DeviceOp):
         if self.moves_halo or (is_sharded and taken.shard) or not self._has_known_steps:
             return ()
         stages = [Stage(taken.shard, taken.halo_buffers)] if taken.shard else []
-        halo = len(stages)
-        stages.append(Stage(taken.halo, taken.halo_buffers, (0,) if stages else (INPUT,) if self.frees_input else ()))
+        halo, spent = len(stages), (0,) if stages else (INPUT,) if self.frees_input else ()
+        early, late = ((), spent) if stages and self._keeps_its_shards else (spent, ())
+        stages.append(Stage(taken.halo, taken.halo_buffers, early))
         if not unkept:
-            return *stages, Stage(0, taken.circular_buffers, (halo,))
-        return *stages, Stage(unkept, taken.circular_buffers), Stage(0, taken.halo_buffers, (halo, halo + 1))
+            return *stages, Stage(0, taken.circular_buffers, (*late, halo))
+        return *stages, Stage(unkept, taken.circular_buffers), Stage(0, taken.halo_buffers, (*late, halo, halo + 1))
+
+    @property
+    def _keeps_its_shards(self) -> bool:
+        """Whether the shards that ttnn makes of an interleaved input last until the call returns."""
+        return False
 
     @property
     def _has_known_steps(self) -> bool:

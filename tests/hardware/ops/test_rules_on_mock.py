@@ -9,6 +9,7 @@ from support.real_ttnn import needs_ttnn
 from support.refused_forms import REFUSED_BY_TTNN, WRONG_IN_TTNN
 from support.ttnn_ops import op, rows, tiled
 from ttc.hardware.errors import DeviceError
+from ttc.hardware.footprint import INPUT
 from ttc.hardware.ops import CALLS
 from ttc.hardware.ops.elementwise import Elementwise
 from ttc.hardware.targets import target_named
@@ -38,6 +39,16 @@ def spare_l1(call, chip):
     return chip.l1_usable_bytes - tensors - scratch.circular_buffer_bytes - scratch.l1_bytes
 
 
+def peak_by_stages(call, chip):
+    stages = call.scratch(chip).stages
+    sizes = [stage.l1_bytes or l1_bytes(call.results, chip) for stage in stages]
+    live, peak = l1_bytes(call.inputs, chip), 0
+    for stage, size in zip(stages, sizes):
+        peak = max(peak, live + size + stage.circular_buffer_bytes)
+        live += size - sum(l1_bytes(call.inputs[:1], chip) if at == INPUT else sizes[at] for at in stage.frees)
+    return peak
+
+
 def ballast(device, size):
     """Takes `size` bytes of every core's L1, or a little less."""
     chip = device.target.chip
@@ -54,6 +65,7 @@ def assert_as_the_rules_say(call, device):
     assert (storage in map(device.storage_id, inputs)) == call.shares_storage, call
     # ttnn adds up the buffers of different cores, so that its figure can pass what a core has.
     assert min(usage.peak_bytes, chip.l1_usable_bytes) <= chip.l1_usable_bytes - spare, call
+    assert not call.scratch(chip).stages or usage.peak_bytes <= peak_by_stages(call, chip), call
     held = ballast(device, spare)
     kernel(*inputs)  # some kernels choose by the L1 that is free
     del held
