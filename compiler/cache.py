@@ -1,15 +1,11 @@
 """Compiled programs on disk, for the ways in that have no cache of their own."""
 
 import contextlib
-import functools
-import glob
 import hashlib
 import os
 from pathlib import Path
 
-import jaxlib.version
-
-import ttc
+from ttc.compiler.digest import compiler_digest
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import compile_source
 from ttc.hardware.errors import InputError, TtcError
@@ -19,16 +15,6 @@ from ttc.runtime.devices.ttnn.environment import cache_folder
 from ttc.runtime.files import write_atomically
 
 LIMIT, USUAL_MEGABYTES = "TTC_PROGRAM_CACHE_MB", 1024
-
-
-@functools.cache
-def compiler_digest() -> str:
-    """Changes with any edit or upgrade of the compiler."""
-    digest = hashlib.sha256(jaxlib.version.__version__.encode())
-    for name in sorted(glob.glob("**/*.py", root_dir=ttc.__path__[0], recursive=True)):
-        with contextlib.suppress(OSError):  # such as an editor's dangling link
-            digest.update(name.encode(errors="replace") + Path(ttc.__path__[0], name).read_bytes())
-    return digest.hexdigest()[:16]
 
 
 def compile_cached(source: bytes, options: Options) -> Program:

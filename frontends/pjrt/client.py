@@ -8,7 +8,7 @@ import zlib
 from typing import Any
 
 import ttc
-from ttc.compiler.cache import compiler_digest
+from ttc.compiler.digest import compiler_digest
 from ttc.frontends.pjrt import _shim, abi
 from ttc.frontends.pjrt.callers import CALLERS, CREATE_OPTION, Caller
 from ttc.frontends.pjrt.calls import (

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 import ttc
-from ttc.compiler.cache import compiler_digest
+from ttc.compiler.digest import compiler_digest
 from ttc.frontends import lowering
 
 # As if JAX_PLATFORMS were unset, but with only these two backends known, so that none probes for a cloud TPU.
