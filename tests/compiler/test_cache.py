@@ -1,7 +1,5 @@
 """The cache of compiled programs on disk."""
 
-import jax
-import numpy as np
 import pytest
 
 import ttc
@@ -18,7 +16,12 @@ def folder(tmp_path, monkeypatch):
 
 
 def is_compiled(seed, size=100_000, **options):
-    source = jax.jit(lambda x: x + f32(size, seed=seed)).lower(np.zeros(size, np.float32)).as_text()
+    tensor = f"tensor<{size}xf32>"
+    source = f"""func.func @main(%x: {tensor}) -> {tensor} {{
+      %c = stablehlo.constant dense<"0x{f32(size, seed=seed).tobytes().hex()}"> : {tensor}
+      %y = stablehlo.add %x, %c : {tensor}
+      return %y : {tensor}
+    }}"""
     with ttc.counting() as count:
         compile_cached(source.encode(), Options(**options))
     return bool(count.compiled)

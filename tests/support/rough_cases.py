@@ -25,8 +25,10 @@ def _attention():
     config = ONE_PASS | {"math_fidelity": "HiFi2", "math_approx_mode": True}
     for x in tiled(1, 2, 35, 32), narrow(1, 2, 70, 32):
         heads = {f"input_tensor_{name}": x for name in "qkv"} | {"scale": 0.2, "compute_kernel_config": config}
-        for extra in {}, {"is_causal": True}, {"attn_mask": tiled(1, 1, x.shape[2], x.shape[2])}:
-            yield op("transformer.scaled_dot_product_attention", x, **heads, **extra)
+        few = x._replace(shape=(1, 2, 5, 32))  # so few keys that padded ones would show, even in bfloat8_b
+        masked = {"input_tensor_k": few, "input_tensor_v": few, "attn_mask": tiled(1, 1, x.shape[2], 5)}
+        for extra in {}, {"is_causal": True}, masked:
+            yield op("transformer.scaled_dot_product_attention", x, **heads | extra)
     split = "transformer.split_query_key_value_and_split_heads"
     yield op(split, [narrow(1, 2, 45, 32)] * 3, input_tensor=narrow(1, 45, 192), num_heads=2, num_kv_heads=2)
 

@@ -294,6 +294,8 @@ def sweep_cases(chip):
     moves += [op("to_layout", rows(1, 37, dtype="uint16"), tensor=tiled(1, 37, dtype="uint16"))]
     moves += [op("repeat", x, input_tensor=x._replace(shape=(2, 5, 1)), repeat_dims=(1, 1, 37))]
     moves += [op("reshape", x._replace(shape=(37, 10)), input_tensor=x, shape=(37, 10))]
+    cut = {"slice_start": (0, 1, 2), "slice_end": x.shape, "slice_step": (1, 1, 1)}
+    moves += [op("slice", x._replace(shape=(2, 4, 35)), input_tensor=x, **cut)]
     for x in (tiled(2, 5, 37, dtype=dtype) for dtype in FLOATS):
         moves.append(op("fill_implicit_tile_padding", x, input_tensor=x, fill_value=-np.inf))
     layers = [*_products(chip), *_experts(), *_attention(), *(call for dtype in FLOATS for call in _windows(dtype))]

@@ -13,10 +13,12 @@ MASKS = {
     "causal": ROWS >= COLUMNS,
     "lengths": np.arange(32) < np.array([20, 30])[:, None, None, None],
     "window": (ROWS >= COLUMNS) & (ROWS < COLUMNS + 4),
+    "band": abs(ROWS - COLUMNS) < 4,
     "padding on both sides": (ROWS < 20) & (COLUMNS < 20),
     "each user's": np.stack([COLUMNS <= ROWS - 2, COLUMNS <= ROWS + 3])[:, None],
     "each head's": np.arange(32) < np.array([20, 30, 10, 28])[:, None, None],
 }
+WITHOUT_NAN = "causal", "window", "lengths"  # as in a product, a row that does see such a key may be any number
 
 
 def attend(q, k, v, mask):
@@ -35,7 +37,7 @@ def test_a_key_spoils_only_the_rows_that_see_it(name):
         wild = k.copy()
         wild[:, 0, 25] *= np.array(factor, k.dtype)
         got, wanted = program(q, wild, v), np.asarray(function(q, wild, v))
-        is_kept = np.isfinite(wanted.astype("float32")) | (name not in ("causal", "lengths"))  # else any number
+        is_kept = np.isfinite(wanted.astype("float32")) | (name not in WITHOUT_NAN)
         assert_same(got[is_kept], wanted[is_kept], 0.05)
 
 
