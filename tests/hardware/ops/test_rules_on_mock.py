@@ -65,7 +65,6 @@ def assert_as_the_rules_say(call, device):
     assert (storage in map(device.storage_id, inputs)) == call.shares_storage, call
     # ttnn adds up the buffers of different cores, so that its figure can pass what a core has.
     assert min(usage.peak_bytes, chip.l1_usable_bytes) <= chip.l1_usable_bytes - spare, call
-    assert not call.scratch(chip).stages or usage.peak_bytes <= peak_by_stages(call, chip), call
     held = ballast(device, spare)
     kernel(*inputs)  # some kernels choose by the L1 that is free
     del held
@@ -92,6 +91,18 @@ def test_rows_of_a_language_model_run_within_their_scratch(device):
     spread = tiled(32, 2048, memory=Memory("l1", "width", chip.grid, 16, (32, 128)))
     narrow = op("matmul", tiled(32, 160), input_tensor_a=spread, input_tensor_b=tiled(2048, 160))
     assert_as_the_rules_say(narrow.candidates(chip)[0][0][0], device)
+
+
+@pytest.mark.parametrize("memory", [DRAM, L1], ids=["dram", "l1"])
+@pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d"])
+def test_a_pool_frees_its_temporaries_when_its_stages_say(name, memory, device):
+    chip, image = device.target.chip, tiled(1, 1, 128 * 128, 128, memory=memory)
+    window = {"kernel_size": (2, 2), "stride": (2, 2), "padding": (0, 0, 0, 0), "channels": 128, "batch_size": 1}
+    pool = op(name, tiled(1, 1, 64 * 64, 128, memory=memory), input_tensor=image, input_h=128, input_w=128, **window)
+    call = next(iter(pool.candidates(chip)))[0][0]
+    with device.measuring_l1() as usage:
+        run_on(device, call)
+    assert 0.7 * peak_by_stages(call, chip) < usage.peak_bytes <= peak_by_stages(call, chip)
 
 
 def run_on(device, call):
