@@ -32,7 +32,7 @@ def traced(name: str) -> bytes:
     for table in model.buffers():
         table.zero_()
     with torch.no_grad():
-        return to_stablehlo(torch.export.export(model, inputs), hold_weights=False)
+        return to_stablehlo(torch.export.export(model, inputs), hold_weights=False).source
 
 
 def source_of(name: str, folder: Path | None) -> bytes:
