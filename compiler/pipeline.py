@@ -32,6 +32,7 @@ from ttc.passes.decompose import (
     keep_caches,
     place_checks,
     share_rows,
+    split_long_attention,
 )
 from ttc.passes.kernels import assign_kernel_registers
 from ttc.passes.legalize.entry import is_ttir
@@ -75,6 +76,7 @@ TTNN_PASSES = (
     Pass("ttir-place-checks", place_checks),
     Pass("ttir-mark-hidden-rows", remedies.mark_hidden_rows),
     Pass("ttir-fit-attention", fit_attention),
+    Pass("ttir-split-long-attention", split_long_attention, 1),
     Pass("ttir-hide-keys", hide_keys),
     Pass("ttir-keep-caches", keep_caches),
     Pass("ttir-decompose-collectives", decompose_collectives),
@@ -85,6 +87,7 @@ TTNN_PASSES = (
     Pass("ttir-sum-pixels", fuse.sum_pixels, 1),
     Pass("ttir-prepare-weights", prepare_weights),
     Pass("ttir-share-rows", share_rows, 1),
+    Pass("ttir-repeat-few-heads", remedies.repeat_few_heads),
     Pass("ttir-emulate-types", emulate_types),
     Pass("ttir-keep-nan", remedies.keep_nan),
     Pass("ttir-extend-functions", remedies.extend_functions),

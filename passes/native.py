@@ -83,3 +83,8 @@ def runs_natively(op: ttir.Conv2d | ttir.Pool2d, context: PassContext) -> bool:
         return True
     operands = [ttcore.Load(x, spec) for x, spec in zip(op.operands, window_operands(op))]
     return window_call(op, context, *operands).record().fits(context.chip)
+
+
+def takes_decoding_attention(op: ttir.Attention) -> bool:
+    users, _, queries, _ = op.shape
+    return queries == 1 and users <= TILE and op.key.shape[2] % TILE == 0 and not op.is_causal

@@ -18,6 +18,7 @@ class Precision:
     rounds_angles: bool = False  # of a rotary embedding, from float32 to bfloat16
     follows_requests: bool = True  # of a product, for more precision
     keeps_float32: bool = True  # in softmax and norms, where ttnn's own keep 10 bits
+    repeats_few_heads: bool = True  # in decoding, where ttnn would else take the chip's rough exponential
     roughens_encoders: bool = False  # their attention takes sums of 16 bits and the chip's rough exponential
     is_rough: bool = False  # layers of many rows take one pass, sums of 16 bits, and the chip's rough gelu and exp
 
@@ -32,6 +33,7 @@ _BALANCED = Precision(
     rounds_angles=True,
     assumes_positions_in_cache=True,
     follows_requests=False,
+    repeats_few_heads=False,
     roughens_encoders=True,
 )
 PRECISIONS = {

@@ -112,3 +112,12 @@ class View(NamedTuple):
                     offset += op.begins[d] * runs[0][1]
                     dimensions[d] = [(op.shape[d], runs[0][1] * op.step[d])]
         return View(self.source, offset, merged(run for runs in dimensions for run in runs))
+
+
+def heads_in_rows(heads: Tensor) -> View | None:
+    """The view by which `heads` lie side by side, in a row for each position."""
+    (batch, count, positions, size), view = heads.shape, next(View.all_of(heads))
+    width = view.source.size // max(batch * positions, 1)
+    is_split = view.reads((batch, positions * width), (count, size), (positions, width), (size, 1))
+    fits = view.offset + count * size <= width and view.source.size == batch * positions * width
+    return view if is_split and fits else None

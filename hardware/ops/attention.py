@@ -78,7 +78,7 @@ class Attending(DeviceOp):
                 compute_with_storage_grid_size=chip.grid,
                 q_chunk_size=queries,
                 k_chunk_size=keys,
-                exp_approx_mode=self._is_rough,
+                exp_approx_mode=bool(self.compute_settings.math_approx_mode),
             )
             for queries in query_chunks
             for keys in key_chunks or _chunks(self.input_tensor_k)
@@ -323,6 +323,14 @@ class AttentionDecode(Attending, name="ttnn.transformer.scaled_dot_product_atten
 
     cur_pos_tensor: TensorSpec | None = None
     scales_mask, profiled_as = True, ("SdpaDecode", "scaleddotproductattentiondecode")
+    most_rough_heads: ClassVar[int] = TILE // 2
+
+    @property
+    def _is_rough(self) -> bool:
+        """A causal call with few heads works on half tiles, for which ttnn has only the rough exponential."""
+        query = self.input_tensor_q
+        is_halved = self.is_causal and query.shape[2] <= self.most_rough_heads and query.dtype == "bfloat16"
+        return is_halved or super()._is_rough
 
     def infer(self) -> TensorSpec:
         _, batch, heads, size = self.input_tensor_q.shape

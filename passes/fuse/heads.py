@@ -11,7 +11,7 @@ from ttc.passes.context import PassContext
 from ttc.passes.fuse.attention import absorb_into_attention
 from ttc.passes.simplify import NORMAL_FORM
 from ttc.passes.statics import Statics
-from ttc.passes.views import View
+from ttc.passes.views import View, heads_in_rows
 
 
 def _projected_heads(x: Tensor) -> Tensor:
@@ -37,10 +37,8 @@ def _norm_after_splitting(op: ttir.Reshape | ttir.Permute) -> Tensor | None:
 
 def _columns(heads: Tensor) -> View | None:
     """The view by which `heads` are neighbouring columns of a matrix with a row for each position."""
-    (batch, count, positions, size), view = heads.shape, next(View.all_of(heads))
-    width = view.source.size // max(batch * positions, 1)
-    is_split = view.reads((batch, positions * width), (count, size), (positions, width), (size, 1))
-    return view if is_split and view.source.shape[-1:] == (width,) else None
+    view, rows = heads_in_rows(heads), heads.shape[0] * heads.shape[2]
+    return view if view and view.source.shape[-1:] == (view.source.size // max(rows, 1),) else None
 
 
 def _join(products: Sequence[Tensor], statics: Statics) -> Tensor | None:

@@ -19,7 +19,7 @@ from ttc.hardware.estimate import estimate
 from ttc.hardware.targets import FACE, TILE
 from ttc.hardware.tensors import DRAM, Shape, is_view
 from ttc.passes.lower import chains, lookups
-from ttc.passes.lower.forms import Forms, convert
+from ttc.passes.lower.forms import Forms, convert, has_few_heads, usual_form
 from ttc.passes.remedies.nan import watch
 from ttc.passes.views import View, merged
 
@@ -44,6 +44,8 @@ def _wanted_shape(op: Tensor) -> Shape:
     """The shape in which the next call will take the result."""
     while len(op.users) == 1 and isinstance(op.users[0], ttir.Reshape):
         op = op.users[0]
+    if has_few_heads(op.spec) and op.users == [op.block.terminator]:
+        return usual_form(op.spec).shape
     if op.rank > 4 or any(isinstance(user, ttir.Conv2d | ttir.Pool2d | ttir.Norm) for user in op.users):
         return (1, 1, op.size // op.shape[-1], op.shape[-1])
     if all(isinstance(user, ttir.Elementwise) for user in op.users):

@@ -12,7 +12,7 @@ from ttc.hardware.tensors import DRAM, TILE_BYTES, Shape, TensorSpec
 from ttc.hardware.values import formulas
 from ttc.passes.lower.forms import Forms, convert, lowers, one_core_a_user
 from ttc.passes.lower.movement import repeat_to
-from ttc.passes.native import compute_config, is_decoding
+from ttc.passes.native import compute_config, is_decoding, takes_decoding_attention
 from ttc.passes.remedies.masks import numbers_in
 
 _HIDING = -1e6  # far below any score
@@ -93,7 +93,9 @@ def _before_scaling(forms: Forms, mask: Tensor, scale: float) -> Tensor:
 def _decode(forms: Forms, op: ttir.Attention, key: Tensor, value: Tensor) -> Tensor:
     (users, count, _, size), mask = op.shape, op.attention_mask
     bias = mask and repeat_to(_before_scaling(forms, mask, op.scale), (users, 1, count, key.shape[2]))
-    query = by_user(forms, op.query) if is_decoding(op.shape) else forms.tiled(op.query, (1, users, count, size))
+    made = forms.current(op.query)
+    is_by_user = is_decoding(op.shape) and not isinstance(made, ttnn.Matmul)  # which leaves its result interleaved
+    query = by_user(forms, op.query) if is_by_user else forms.tiled(op.query, (1, users, count, size))
     fields = query, key, value, op.scale, bool(op.last), bias, None, compute_config(forms.context, key), op.window
     last = op.last and for_each_user(forms, op.last, (users,))
     if op.slots:
@@ -124,9 +126,9 @@ def _chunk(forms: Forms, op: ttir.Attention, start: Tensor, key: Tensor, value: 
 
 @lowers(ttir.Attention)
 def attention(forms: Forms, op: ttir.Attention) -> Tensor:
-    (users, _, queries, _), keys, mask = op.shape, op.key.shape[2], op.attention_mask
+    queries, keys, mask = op.shape[2], op.key.shape[2], op.attention_mask
     key, value = forms.stored(op.key), forms.stored(op.value)
-    if queries == 1 and users <= TILE and keys % TILE == 0 and not op.is_causal:
+    if takes_decoding_attention(op):
         return _decode(forms, op, key, value)
     if op.last:
         return _chunk(forms, op, op.last, key, value)

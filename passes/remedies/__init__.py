@@ -1,6 +1,7 @@
 """Works around what the real ttnn gets wrong. docs/remedies.md lists each fault beside its remedy."""
 
 from ttc.passes.remedies.alignment import align_reads
+from ttc.passes.remedies.few_heads import repeat_few_heads
 from ttc.passes.remedies.float32 import spell_out_float32
 from ttc.passes.remedies.functions import extend_functions
 from ttc.passes.remedies.hidden_rows import mark_hidden_rows
@@ -15,5 +16,6 @@ __all__ = [
     "fill_padding",
     "keep_nan",
     "mark_hidden_rows",
+    "repeat_few_heads",
     "spell_out_float32",
 ]
