@@ -40,7 +40,7 @@ class _Way(NamedTuple):
     fill: float = 0  # what it pads with
 
 
-def _wanted_shape(op: Tensor) -> Shape:
+def _wanted_shape(op: Any) -> Shape:
     """The shape in which the next call will take the result."""
     while len(op.users) == 1 and isinstance(op.users[0], ttir.Reshape):
         op = op.users[0]
