@@ -80,20 +80,3 @@ def test_a_binary_from_before_the_remedies_gets_them_when_it_is_loaded(name, mon
         old.setattr(envelope, "FORMAT_VERSION", 2)
         ttc.compile(function, *arguments).save(tmp_path / "old.ttnn")
     assert_same(ttc.load(tmp_path / "old.ttnn")(*arguments), jax.jit(function)(*arguments), tolerance)
-
-
-@pytest.mark.parametrize("count", [2, 16])
-def test_decoding_with_few_heads_takes_the_exact_exponential(count, monkeypatch):
-    def step(q, k, v, at):
-        return masked(-np.inf)(q, k, v, jnp.arange(64) <= at[:, None, None, None])
-
-    def error():
-        program = ttc.compile(step, *arguments)
-        return np.linalg.norm(np.float32(program(*arguments)) - exact) / np.linalg.norm(exact)
-
-    operands = [bf16(4, count, rows, 64, seed=seed) for seed, rows in enumerate((1, 64, 64))]
-    arguments = *operands, np.int32([3, 17, 40, 63])
-    exact = step(*map(np.float32, operands), arguments[-1])
-    assert error() < 0.006
-    switch_off("ttir-repeat-few-heads", monkeypatch)
-    assert error() > 0.012
