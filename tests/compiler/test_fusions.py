@@ -293,7 +293,7 @@ def decoder_arguments(batch, count):
 def test_a_decoder_layer_joins_its_projections(batch, count):
     program = fused_and_right(decoder_layer, *decoder_arguments(batch, count))
     assert kinds(program) >= {SDPA, SPLIT, ROTARY, "update_cache" if count == 1 else "concatenate_heads"}
-    assert program.report()["ops"]["ttnn.matmul"] == 2 + (count > 1)  # one finds the rows that see a NaN
+    assert program.report()["ops"]["ttnn.matmul"] == 3  # one finds the rows that see a NaN, or drops repeated heads
 
 
 @needs_ttnn
