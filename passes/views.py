@@ -121,3 +121,8 @@ def heads_in_rows(heads: Tensor) -> View | None:
     is_split = view.reads((batch, positions * width), (count, size), (positions, width), (size, 1))
     fits = view.offset + count * size <= width and view.source.size == batch * positions * width
     return view if is_split and fits else None
+
+
+def unshaped(x: Tensor) -> Tensor:
+    """What a reshape was made of, or else `x`."""
+    return x.input if isinstance(x, ttir.Reshape) else x

@@ -13,6 +13,7 @@ from ttc.hardware.targets import TILE
 from ttc.hardware.tensors import Shape, ceil_div, round_up
 from ttc.passes.context import PassContext
 from ttc.passes.decompose.parts import is_split
+from ttc.passes.views import unshaped
 
 _WORD_BITS = 32
 _LARGE_SUM = 1 << 16  # elements; below it, two more calls take longer than the bytes that they save
@@ -64,7 +65,7 @@ def drop_idle(op: ttir.Collective) -> Tensor | None:
 
 def search_before_gathering(op: ttir.Argmax) -> Tensor | None:
     """Each chip searches its own part of a long row, such as a vocabulary, and only the winners cross the links."""
-    gather = op.input.input if isinstance(op.input, ttir.Reshape) else op.input
+    gather = unshaped(op.input)
     if not isinstance(gather, ttir.AllGather) or op.dim_arg != (op.input.rank - 1,) or not op.size:
         return None
     chips, width = gather.group_size, gather.input.shape[-1]

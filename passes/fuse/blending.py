@@ -17,6 +17,7 @@ from ttc.hardware.dtypes import NATIVE_FLOATS
 from ttc.passes.context import PassContext
 from ttc.passes.fuse.selections import LEAST_SIZE, known_line, may_match, repeats
 from ttc.passes.statics import evaluate
+from ttc.passes.views import unshaped
 
 MAX_WEIGHTS = 1 << 22  # elements of one dimension's matrix
 MAX_DEPTH = 32
@@ -83,7 +84,7 @@ def _picks(op: Any) -> tuple[Tensor, dict[int, Any]] | None:
         return None if (line := known_line(op)) is None else (op.input, {op.dim: line})
     if isinstance(op, ttir.Reshape) and (found := repeats(op)):
         x = build.compact(op.input)
-        x = x.input if isinstance(x, ttir.Reshape) else x
+        x = unshaped(x)
         return (x, found[1]) if x.shape == found[0] else None
     return None
 

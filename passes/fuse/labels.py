@@ -16,17 +16,14 @@ from ttc.hardware.tensors import Shape
 from ttc.passes.context import PassContext
 from ttc.passes.fuse.formulas import nearby, uncast
 from ttc.passes.statics import evaluate
+from ttc.passes.views import unshaped
 
 # A scatter keeps two copies of an int32 index and one of its values for each element: five times the bfloat16 values.
 MAX_ONE_HOT_RATIO = 5
 
 
-def _unshaped(x: Tensor) -> Tensor:
-    return x.input if isinstance(x, ttir.Reshape) else x
-
-
 def _is_zero(x: Tensor) -> bool:
-    x = _unshaped(x)
+    x = unshaped(x)
     return x.value == 0 and _is_zero(x.input) if isinstance(x, ttir.Pad) else build.scalar_of(x) == 0
 
 
@@ -43,7 +40,7 @@ def _are_scores(x: Tensor) -> bool:
 
 def fuse_pick(op: ttir.Gather) -> Tensor | None:
     """scores[row, label[row]] -> sum(where(position == label, scores, 0))"""
-    scores = _unshaped(op.input)
+    scores = unshaped(op.input)
     is_one_a_row = op.dim == op.rank - 1 and op.shape[-1] == 1 and op.index.shape == op.shape
     if op.dtype not in NATIVE_FLOATS or not is_one_a_row or scores.shape[-1:] != op.input.shape[-1:]:
         return None
@@ -55,7 +52,7 @@ def fuse_pick(op: ttir.Gather) -> Tensor | None:
 
 def _sum_into_zeros(op: ttir.Slice) -> ttir.Scatter | None:
     """The scatter whose result this is, less the spare row that takes what is out of range."""
-    scatter = _unshaped(op.input)
+    scatter = unshaped(op.input)
     if not isinstance(scatter, ttir.Scatter) or scatter.dtype not in NATIVE_FLOATS or not scatter.accumulate:
         return None
     if scatter.dim != 1 or op.rank != 3 or op.input.shape[:2] != scatter.shape[:2] or not _is_zero(scatter.input):

@@ -9,6 +9,7 @@ from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
 from ttc.hardware.tensors import Shape
 from ttc.passes.statics import evaluate
+from ttc.passes.views import unshaped
 
 LEAST_SIZE = 1 << 15  # elements
 MAX_MOVES = 24
@@ -109,7 +110,7 @@ def gather_as_repeat(op: ttir.Gather) -> Tensor | None:
 def embedding_as_gather(op: ttir.Embedding) -> Tensor | None:
     """`take` along an inner dimension arrives as a transpose, a table with very long rows, and a transpose back."""
     table, rows = op.weight, op.weight.shape[0]
-    x = table.input if isinstance(table, ttir.Reshape) else table
+    x = unshaped(table)
     dimension = next((d for d, size in enumerate(x.shape) if size > 1), 0)
     is_plain = x is table and not isinstance(x, ttir.Permute)
     if is_plain or op.size < LEAST_SIZE // 4 or x.shape[dimension] != rows or not _is_known(op.input):

@@ -14,6 +14,7 @@ from ttc.passes.context import PassContext
 from ttc.passes.decompose.types import replace_each
 from ttc.passes.native import takes_decoding_attention
 from ttc.passes.statics import Statics
+from ttc.passes.views import unshaped
 
 _MOST_ADDED_BYTES = 2 << 20  # of a weight, which are read while the host would enqueue the two calls that they spare
 
@@ -36,7 +37,7 @@ def _repeated_columns(split: ttir.SplitHeads, copies: int, weight: Tensor) -> Te
 
 def _projected_again(split: ttir.SplitHeads, copies: int, statics: Statics) -> Tensor | None:
     """The queries of a wider projection, which also takes over the keys and values."""
-    product = split.input.input if isinstance(split.input, ttir.Reshape) else split.input
+    product = unshaped(split.input)
     if not isinstance(product, ttir.Matmul) or len(product.users) > 1 or len(split.input.users) > 1:
         return None
     (users, heads, _, size), weight = split.results[0].shape, product.b

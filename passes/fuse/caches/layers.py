@@ -10,26 +10,23 @@ from ttc.dialects.kit import Block, Tensor
 from ttc.dialects.ttir import build
 from ttc.passes.legalize.updates import Write, slice_at
 from ttc.passes.simplify.loops import counter
-
-
-def _unshaped(x: Tensor) -> Tensor:
-    return x.input if isinstance(x, ttir.Reshape) else x
+from ttc.passes.views import unshaped
 
 
 def _layer_of(x: Tensor) -> tuple[Tensor, Tensor | int] | None:
     """The stack from which `x` is taken, and where."""
-    match taken := _unshaped(x):
+    match taken := unshaped(x):
         case ttir.Slice(stack, (first, *_)) if taken.shape == (1, *stack.shape[1:]):
             found: tuple[Tensor, Tensor | int] = stack, first
         case ttir.Gather(stack, index, 0) if index.size == 1:
-            found = stack, _unshaped(index)
+            found = stack, unshaped(index)
         case _:
             return None
     return found if x.shape in (taken.shape, taken.shape[1:]) else None
 
 
 def _written_layer(x: Tensor) -> tuple[ttir.UpdateWindow, Tensor, Tensor | int] | None:
-    write = _unshaped(x)
+    write = unshaped(x)
     if isinstance(write, ttir.UpdateWindow) and (layer := _layer_of(write.input)):
         return write, *layer
     return None
@@ -50,7 +47,7 @@ def _put_back(op: ttir.UpdateWindow) -> None:
     found, start = _written_layer(op.patch), op.starts[0]
     if found and op.patch.shape == (1, *op.shape[1:]) and build.scalar_of(op.enabled):
         write, stack, layer = found
-        is_same = build.scalar_of(start) == layer if isinstance(layer, int) else _unshaped(start) is layer
+        is_same = build.scalar_of(start) == layer if isinstance(layer, int) else unshaped(start) is layer
         if stack is op.input and is_same and write.block is op.block:
             op.replace(_write_into(stack, layer, write))
 
@@ -75,10 +72,10 @@ def _scanned(loop: ttcore.While) -> None:
         if not isinstance(result, ttir.UpdateWindow) or carried.users != [result] or result.input is not carried:
             continue
         write, stack, layer = _written_layer(result.patch) or (None, carried, 0)
-        is_each_layer = layer in counters and _unshaped(result.starts[0]) is layer and loop.trip_count == stack.shape[0]
+        is_each_layer = layer in counters and unshaped(result.starts[0]) is layer and loop.trip_count == stack.shape[0]
         is_whole = result.patch.shape == (1, *stack.shape[1:]) and build.scalar_of(result.enabled)
         if write and is_each_layer and is_whole and stack.spec == carried.spec and stack.owner is not body:
-            taken = _unshaped(write.input)
+            taken = unshaped(write.input)
             assert taken.producer
             taken.producer.swap_operand(stack, carried)
             loop.set_operand(carried.index, stack)

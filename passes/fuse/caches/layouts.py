@@ -14,7 +14,7 @@ from ttc.hardware.targets import FACE, TILE
 from ttc.hardware.tensors import Shape, round_up
 from ttc.passes.legalize.updates import Write
 from ttc.passes.native import MAX_HEAD_SIZE
-from ttc.passes.views import View
+from ttc.passes.views import View, unshaped
 
 _SHORT, _CHUNK = 256, 128  # attention reads keys in chunks that divide the length, so a long one is rounded up further
 
@@ -48,7 +48,7 @@ class Layout(NamedTuple):
         return isinstance(x, ttir.Restore) and (x.split, x.order) == self
 
     def arrange(self, x: Tensor) -> Tensor:
-        source = x.input if isinstance(x, ttir.Reshape) else x
+        source = unshaped(x)
         return source.input if self.has_made(source) else ttir.Arrange(x, *self, self.shape)
 
 
