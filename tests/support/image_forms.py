@@ -105,10 +105,13 @@ def in_both_orders(make, *arguments):
 MOVES = {
     "nearest x2": in_both_orders(resized, 2, "nearest"),
     "nearest x1.5": in_both_orders(resized, 1.5, "nearest"),
+    "nearest x0.7": in_both_orders(resized, 0.7, "nearest"),
     "reflected": in_both_orders(padded, "reflect"),
     "replicated": in_both_orders(padded, "edge"),
+    "wrapped": in_both_orders(padded, "wrap"),
     "zeros around": in_both_orders(padded, "constant"),
     "rolled": in_both_orders(lambda sides: lambda x: jnp.roll(x, (3, -5), sides)),
+    "mirrored": in_both_orders(lambda sides: lambda x: jnp.flip(x, sides)),
     "shuffled": in_both_orders(shuffled, 2),
     "unshuffled": in_both_orders(unshuffled, 2),
     "windows": {"last": shifted_windows},
