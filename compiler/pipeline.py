@@ -20,7 +20,7 @@ from ttc.hardware.plan import DramShortage, plan_memory
 from ttc.hardware.program import Program
 from ttc.hardware.targets import target_named
 from ttc.hardware.tensors import Shape
-from ttc.passes import fuse, placement, remedies
+from ttc.passes import fuse, generate, placement, remedies
 from ttc.passes.cluster import cluster_elementwise
 from ttc.passes.context import PassContext
 from ttc.passes.decompose import (
@@ -34,7 +34,7 @@ from ttc.passes.decompose import (
     share_rows,
     split_long_attention,
 )
-from ttc.passes.kernels import assign_kernel_registers
+from ttc.passes.kernels import assign_kernel_registers, make_threads
 from ttc.passes.legalize.entry import is_ttir
 from ttc.passes.legalize.module import adopt_ttir, make_plain
 from ttc.passes.lower.function import lower_to_ttnn
@@ -66,6 +66,7 @@ TTIR_PASSES = (
     Pass("ttir-narrow-integers", narrow_integers),
     Pass("ttir-find-writes", fuse.find_writes, 1),
     Pass("ttir-fuse-layers", fuse.fuse_layers, 1),
+    Pass("ttir-fuse-scores", generate.fuse_scores, 1),
     Pass("ttir-fuse-caches", fuse.fuse_caches, 1),
     Pass("ttir-pad-heads", fuse.pad_heads, 1),
     Pass("ttir-fuse-heads", fuse.fuse_heads, 1),
@@ -73,6 +74,7 @@ TTIR_PASSES = (
     Pass("ttir-fold-layers", fuse.fold_layers, 1),
 )
 TTNN_PASSES = (
+    Pass("ttkernel-make-threads", make_threads),
     Pass("ttir-place-checks", place_checks),
     Pass("ttir-mark-hidden-rows", remedies.mark_hidden_rows),
     Pass("ttir-fit-attention", fit_attention),

@@ -7,7 +7,7 @@ from ttc.compiler.cpp.lanes import PRELUDE, VECTOR_OPS, Chain
 from ttc.compiler.cpp.thread import ThreadWriter
 from ttc.hardware.arithmetic import FUNCTIONS, KERNEL_API, UNARY, Tile
 from ttc.hardware.kernels.ir import DST_REGISTERS, Instruction, walk
-from ttc.hardware.kernels.ops import LOOP, SIGNATURES
+from ttc.hardware.kernels.ops import COPIES, LOOP, PACKS, PRODUCTS, SIGNATURES
 from ttc.hardware.targets import FACE
 
 
@@ -77,6 +77,25 @@ _FUNCTIONS = {
     "sfpu_reduce_row_max": _reduce("MAX"),
     "sfpu_add_bcast_col": _Function("sfpu_binary_bcast", _ADD_FIRST_COLUMN),
 }
+# The ops of block kernels, which have many of each, are out of line too.
+_BLOCK_FUNCTIONS = {
+    "copy_tile": """(uint32_t buffer, uint32_t tile, uint32_t out) {
+  reconfig_data_format_srca(buffer); copy_init(buffer); copy_tile(buffer, tile, out);""",
+    "transpose_tile": """(uint32_t buffer, uint32_t tile, uint32_t out) {
+  reconfig_data_format_srca(buffer); transpose_init(buffer); transpose_tile(buffer, tile, out);""",
+    "pack_tile_at": """(uint32_t a, uint32_t buffer, uint32_t at) {
+  pack_reconfig_data_format(buffer); pack_tile<true>(a, buffer, at);""",
+    "pack_block": """(uint32_t buffer, uint32_t at, uint32_t adds, uint32_t height, uint32_t width, uint32_t step) {
+  pack_reconfig_data_format(buffer);
+  if (adds) pack_reconfig_l1_acc(1);
+  for (uint32_t row = 0; row < height; row++) {
+    for (uint32_t i = 0; i < width; i++) pack_tile<true>(row * width + i, buffer, at + row * step + i);
+  }
+  if (adds) pack_reconfig_l1_acc(0);""",
+    # A push waits for the packer, and the unpacker waits for the push.
+    "pack_fence": """(uint32_t buffer) {
+  cb_reserve_back(buffer, 1); cb_push_back(buffer, 1); cb_wait_front(buffer, 1); cb_pop_front(buffer, 1);""",
+}
 _HEADERS = (
     "compute_kernel_hw_startup tile_move_copy reconfig_data_format eltwise_unary/eltwise_unary eltwise_unary/fill"
 )
@@ -112,9 +131,12 @@ class ComputeWriter(ThreadWriter):
         self.includes.update(dict.fromkeys(f"compute/{name}" for name in _HEADERS.split()))
         self.definitions[PRELUDE] = None
         # The unpacker and the packer are set up for one format each, and set again only where there are several.
-        unpacked = sorted(self.kernel.buffers_of("copy_tile") | self.kernel.buffers_of("matmul_tiles"))
-        packed = sorted(self.kernel.buffers_of("pack_tile"))
-        self._multiplies = any(each.name == "matmul_tiles" for each in walk(self.body))
+        unpacked = sorted(self.kernel.buffers_of(*COPIES, *PRODUCTS))
+        packed = sorted(self.kernel.buffers_of(*PACKS))
+        self._multiplies = any(each.name in PRODUCTS for each in walk(self.body))
+        self._is_set_for_product = False
+        self.includes.update({"compute/matmul": None} if self._multiplies else {})
+        self.includes.update({"compute/transpose": None} if self.kernel.buffers_of("transpose_tile") else {})
         self._unpacks_alike, self._packs_alike = (
             len({self.kernel.buffers[index].dtype for index in side}) == 1 for side in (unpacked, packed)
         )
@@ -148,9 +170,28 @@ class ComputeWriter(ThreadWriter):
             ):
                 self.line(line)
 
+    def statement(self, instruction: Instruction) -> None:
+        """The matrix unit is set up once for the outermost loop that unpacks for nothing but one product."""
+        unpacking = [each for each in walk([instruction]) if each.name in (*COPIES, *PRODUCTS)]
+        if self._is_set_for_product or [each.name for each in unpacking] != ["matmul_block"]:
+            super().statement(instruction)
+            return
+        (left, right, *_), ((height, width, step, transposed),) = unpacking[0].operands, unpacking[0].attributes
+        self.line(f"reconfig_data_format({right}, {left});")
+        self.line(f"matmul_block_init({left}, {right}, {transposed}, {width}, {height}, {step});")
+        self._is_set_for_product = True
+        super().statement(instruction)
+        self._is_set_for_product = False
+
     def tile_op(self, instruction: Instruction) -> None:
         name, operands = instruction.name, instruction.operands
-        if name == "copy_tile":
+        if name in _BLOCK_FUNCTIONS and (self.kernel.work or name != "copy_tile"):
+            self.definitions[f"static __attribute__((noinline)) void run_{name}{_BLOCK_FUNCTIONS[name]}\n}}"] = None
+            self.line(f"run_{name}({', '.join(map(str, sum(instruction.attributes, operands)))});")
+        elif name == "matmul_block":
+            call = "matmul_block({0}, {1}, {2}, {3}, 0, {7}, {5}, {4}, {6});"
+            self.line(call.format(*operands, *instruction.attributes[0]))
+        elif name == "copy_tile":
             is_set_up = self._unpacks_alike and not self._multiplies
             call = "copy_init({0}); copy_tile({0}, {1}, {2});"
             self.line((call if is_set_up else "reconfig_data_format_srca({0}); " + call).format(*operands))
@@ -158,19 +199,18 @@ class ComputeWriter(ThreadWriter):
             call = "pack_tile({0}, {1});"
             self.line((call if self._packs_alike else "pack_reconfig_data_format({1}); " + call).format(*operands))
         elif name == "matmul_tiles":
-            self.includes["compute/matmul"] = None
             self.line("reconfig_data_format({1}, {0}); matmul_init({0}, {1});".format(*operands))
             self.line("matmul_tiles({}, {}, {}, {}, {});".format(*operands))
-        elif name == "read_tile_value":
-            self.define(instruction.result, self._value(*operands))
+        elif name in ("read_tile_value", "read_value_at"):
+            self.define(instruction.result, self._value(operands[0], *(0, *operands[1:])[-3:]))
         else:
             self._call(name, operands[1:] if SIGNATURES[name].operands == "do" else operands)
 
-    def _value(self, buffer: int, row: int, column: int) -> str:
-        place = (row // FACE * 2 + column // FACE) * FACE**2 + row % FACE * FACE + column % FACE
+    def _value(self, buffer: int, tile: int | str, row: int | str, column: int | str) -> str:
+        place = f"(({row} / {FACE} * 2 + {column} / {FACE}) * {FACE**2} + {row} % {FACE} * {FACE} + {column} % {FACE})"
         if self.kernel.buffers[buffer].dtype != "bfloat16":
-            return f"read_tile_value({buffer}, 0, {place})"
-        return f"read_tile_value({buffer}, 0, {place // 2}) {'& 0xffff0000u' if place % 2 else '<< 16'}"
+            return f"read_tile_value({buffer}, {tile}, {place})"
+        return f"read_tile_value({buffer}, {tile}, {place} / 2) >> ({column} % 2 * 16) << 16"
 
     def _call(self, name: str, registers: Sequence[int]) -> None:
         """Out of line, so that the code holds each function once."""

@@ -11,6 +11,8 @@ _INTEGERS = {
     "arith.muli": "{0} * {1}",
     "arith.divui": "{0} / {1}",
     "arith.remui": "{0} % {1}",
+    "arith.minsi": "{0} < {1} ? {0} : {1}",
+    "arith.maxsi": "{0} < {1} ? {1} : {0}",
     "core_index": "core",
     "work_begin": "work_bound(core, {0})",
     "work_end": "work_bound(core + 1, {0})",

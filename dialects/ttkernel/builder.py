@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 from ttc.dialects.kit import Block, Tensor
@@ -11,7 +11,7 @@ from ttc.dialects.kit.graph import Builder
 from ttc.dialects.kit.locations import describe
 from ttc.dialects.ttkernel.ops import INTEGER, OPS, End, ThreadOp
 from ttc.hardware.kernels.ir import Instruction
-from ttc.hardware.kernels.ops import LOOP, SIGNATURES
+from ttc.hardware.kernels.ops import LOOP, LOOPS, SIGNATURES
 from ttc.hardware.tensors import Shape
 
 Operand = Tensor | int
@@ -36,12 +36,12 @@ class ThreadBuilder:
         return register
 
     @contextlib.contextmanager
-    def loop(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Tensor]:
+    def loop(self, start: Operand, stop: Operand, step: Operand = 1, kind: str = LOOP) -> Iterator[Tensor]:
         outer, location = self._block, self.location
         self._block = outer.module.new_block([INTEGER], location)
         yield self._block.arguments[0]
         body, self._block, self.location = self.finish(), outer, location
-        self.emit(LOOP, start, stop, step, (body,))
+        self.emit(kind, start, stop, step, (body,))
 
     def share(self, count: Operand) -> contextlib.AbstractContextManager[Tensor]:
         """A loop over this core's part of `count` pieces of work."""
@@ -57,6 +57,28 @@ class ThreadBuilder:
             self.emit("cb_push_back", buffer, 1)
         self.emit("tile_regs_release")
 
+    def multicast(
+        self, buffer: int, count: int, cores: tuple[Operand, Operand, Operand], semaphore: int, fetch: Callable[[], None]
+    ) -> None:
+        """Fills reserved tiles on a rectangle of cores. Its first core fetches them, and sends once all have room.
+
+        `cores` are the first, the last, and how many they are. It takes this semaphore and the next.
+        """
+        (first, last, number), ready, valid = cores, semaphore, semaphore + 1
+        is_receiver = self.emit("arith.minsi", self.emit("arith.subi", self.emit("core_index"), first), 1)
+        with self.loop(0, is_receiver):
+            self.emit("semaphore_set", valid, 0)
+            self.emit("semaphore_increment", ready, first)
+            self.emit("semaphore_wait", valid, 1)
+        with self.loop(is_receiver, 1):
+            fetch()
+            with self.loop(1, self.emit("arith.minsi", number, 2)):
+                self.emit("semaphore_wait", ready, self.emit("arith.subi", number, 1))
+                self.emit("semaphore_set", ready, 0)
+                self.emit("noc_async_multicast", buffer, count, first, last)
+                self.emit("semaphore_set", valid, 1)
+                self.emit("semaphore_multicast", valid, first, last)
+
     def finish(self) -> Block:
         with self._block.at_end(self.location):
             End()
@@ -66,8 +88,8 @@ class ThreadBuilder:
         """The inverse of `recorded`."""
         for each in body:
             self.location, operands = each.location, [values.get(x, x) for x in each.operands]
-            if each.name == LOOP:
-                with self.loop(*operands) as values[each.result]:
+            if each.name in LOOPS:
+                with self.loop(*operands, kind=each.name) as values[each.result]:
                     self.replay(each.body, values)
             else:
                 values[each.result] = self.emit(each.name, *operands, attributes=each.attributes)

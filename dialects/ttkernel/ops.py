@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from ttc.dialects.kit import I64_ARRAY, Block, Op, Tensor, TensorOp, attr, regions
-from ttc.hardware.kernels.ops import LOOP, SIGNATURES, Signature
+from ttc.hardware.kernels.ops import EACH, LOOP, PARALLEL, SIGNATURES, Signature
 from ttc.hardware.tensors import TensorSpec
 
 INTEGER = TensorSpec((), "int32")
@@ -42,6 +42,14 @@ class For(ThreadOp, name="ttkernel.for"):
         return ()
 
 
+class Parallel(For, name="ttkernel.parallel"):
+    kind = PARALLEL
+
+
+class Each(For, name="ttkernel.each"):
+    kind = EACH
+
+
 def is_body(block: Block, *arguments: TensorSpec) -> bool:
     ends = [op for op in block if isinstance(op, End)]
     return tuple(argument.spec for argument in block.arguments) == arguments and ends == [block.last]
@@ -63,4 +71,5 @@ def _declare(kind: str, signature: Signature) -> type[ThreadOp]:
     return type(name.title().replace("_", ""), bases, members, name=f"ttkernel.{name}")
 
 
-OPS = {kind: For if kind == LOOP else _declare(kind, signature) for kind, signature in SIGNATURES.items()}
+_LOOPS: dict[str, type[ThreadOp]] = {loop.kind: loop for loop in (For, Parallel, Each)}
+OPS = {kind: _LOOPS.get(kind) or _declare(kind, signature) for kind, signature in SIGNATURES.items()}

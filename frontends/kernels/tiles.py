@@ -10,7 +10,7 @@ from ttc.dialects.ttkernel import Operand
 from ttc.frontends.kernels.integers import operand
 from ttc.frontends.kernels.tracing import Thread, current_thread, refusal
 from ttc.hardware.targets import TILE
-from ttc.passes.cluster.calls import bits_of
+from ttc.passes.kernels.blocks.lanes import bits_of
 
 _MOST_TILES = 1 << 19  # along a dimension, so that float32 holds the number of each row and column
 

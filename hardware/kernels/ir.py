@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ttc.hardware.errors import DeviceError
-from ttc.hardware.kernels.ops import LANEWISE, SHORT, SIGNATURES, THREADS
+from ttc.hardware.kernels.ops import COPIES, LANEWISE, PRODUCTS, SHORT, SIGNATURES, THREADS
 from ttc.hardware.kernels.streams import Stream
 from ttc.hardware.kernels.tile_math import FROM_BITS, TO_BITS
 from ttc.hardware.targets import TILE
@@ -20,6 +20,8 @@ from ttc.hardware.tensors import TILE_BYTES, Shape, ceil_div
 FORMATS = ("float32", "bfloat16", "int32")
 DST_REGISTERS = 8  # tiles of 32 bits; with up to half of them, the packer empties one half while the other is filled
 MAX_BUFFERS = 32
+MAX_SEMAPHORES = 16
+MAX_EACH_DEPTH = 5
 MAX_CODE_BYTES = 40_000  # by `code_bytes`; the rest of a program's 70,656 is for library functions and data movement
 
 _json = functools.partial(json.dumps, separators=(",", ":"))
@@ -63,6 +65,13 @@ class CircularBuffer(NamedTuple):
         return self.tiles * TILE_BYTES[self.dtype]
 
 
+class Work(NamedTuple):
+    """A kernel as one thread on blocks of tiles, with any number of buffers. docs/kernels.md gives its form."""
+
+    buffers: tuple[CircularBuffer, ...]
+    body: tuple[Instruction, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """It runs on the first `cores` cores, row by row, of a grid that is `columns` wide."""
@@ -76,6 +85,7 @@ class Kernel:
     threads: tuple[tuple[Instruction, ...], ...]  # in the order of THREADS
     location: str = ""
     formula: Stream | None = None  # what a generated kernel was made from
+    work: Work | None = None  # what a block kernel's threads are made from
 
     @property
     def tensors(self) -> tuple[KernelTensor, ...]:
@@ -85,10 +95,14 @@ class Kernel:
     def encoded(self) -> str:
         return f"{self._code[:-1]},{_json(self.formula)}]" if self.formula else self._code
 
+    @property
+    def has_threads(self) -> bool:
+        return any(self.threads) or not self.work
+
     @functools.cached_property
     def _code(self) -> str:
         fields = self.name, self.columns, self.cores, self.inputs, self.outputs, self.buffers, self.threads
-        return _json((*fields, self.location))
+        return _json((*fields, self.location, *[None, self.work] * bool(self.work)))
 
     @functools.cached_property
     def symbol(self) -> str:
@@ -107,9 +121,36 @@ class Kernel:
         """Whether its bfloat16 buffers are unpacked and packed as 16-bit integers, which is how a NaN survives."""
         return any(each.name in (FROM_BITS, TO_BITS) for each in walk(self.thread("compute")))
 
-    def buffers_of(self, op_name: str) -> set[int]:
-        """Those that the compute thread gives to an op."""
-        return {index for each in walk(self.thread("compute")) if each.name == op_name for index in each.of_kind("b")}
+    def buffers_of(self, *op_names: str) -> set[int]:
+        """Those that the compute thread gives to these ops."""
+        return buffers_of(self.thread("compute"), *op_names)
+
+    @functools.cached_property
+    def scratch(self) -> set[int]:
+        """The buffers that are no queues: the compute thread writes and reads them anywhere."""
+        return set(range(len(self.buffers))).difference(*(buffers_of(body, "cb_push_back") for body in self.threads))
+
+    @functools.cached_property
+    def semaphores(self) -> int:
+        return 1 + max((n for body in self.threads for each in walk(body) for n in each.of_kind("s")), default=-1)
+
+    @functools.cached_property
+    def zero_padded(self) -> set[int]:
+        """The inputs whose tile padding it reads."""
+        return {each.operands[0] for each in (self.work.body if self.work else ()) if each.name == "needs_zero_padding"}
+
+
+def buffers_of(body: Sequence[Instruction], *op_names: str) -> set[int]:
+    return {index for each in walk(body) if each.name in op_names for index in each.of_kind("b")}
+
+
+def steering_values(body: Sequence[Instruction]) -> set[str]:
+    """The integers from which the bounds of some loop follow."""
+    steering: set[str] = set()
+    for each in reversed(walk(body)):
+        if each.body or each.result in steering:
+            steering.update(operand for operand in each.operands if isinstance(operand, str))
+    return steering
 
 
 def walk(instructions: Sequence[Instruction]) -> list[Instruction]:
@@ -132,14 +173,17 @@ def decode(encoded: str) -> Kernel:
             for name, operands, result, lists, body, at in given
         )
 
+    def buffers_in(given: list[Any]) -> tuple[CircularBuffer, ...]:
+        return tuple(CircularBuffer(str(dtype), int(n), str(label), str(at)) for dtype, n, label, at in given)
+
     try:
         name, columns, cores, inputs, outputs, buffers, threads, location, *rest = json.loads(encoded)
-        formula, sides = Stream.read(*rest) if rest else None, (inputs, outputs)
+        (formula, work), sides = (*rest, None, None)[:2], (inputs, outputs)
+        origins = Stream.read(formula) if formula else None, work and Work(buffers_in(work[0]), instructions(work[1]))
         inputs, outputs = (tuple(KernelTensor(_shape(shape), str(dtype)) for shape, dtype in side) for side in sides)
-        buffers = tuple(CircularBuffer(str(dtype), int(n), str(label), str(at)) for dtype, n, label, at in buffers)
-        bodies = tuple(map(instructions, threads))
-        return Kernel(str(name), int(columns), int(cores), inputs, outputs, buffers, bodies, str(location), formula)
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        buffers, bodies = buffers_in(buffers), tuple(map(instructions, threads))
+        return Kernel(str(name), int(columns), int(cores), inputs, outputs, buffers, bodies, str(location), *origins)
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         raise DeviceError(f"the kernel is damaged: {error}", remedy="Compile the program again.") from None
 
 
@@ -147,9 +191,10 @@ def _shape(sizes: Sequence[Any]) -> Shape:
     return tuple(map(int, sizes))
 
 
-def code_bytes(op_names: Iterable[str]) -> int:
-    """A generous estimate of what these ops take in the compute thread."""
-    sizes = {"copy_tile": 600, "pack_tile": 600, "matmul_tiles": 1200, "iota_tile": 300}
+def code_bytes(op_names: Iterable[str], *, of_blocks: bool = False) -> int:
+    """A generous estimate of what these ops take in the compute thread. A block kernel copies by a call."""
+    sizes = dict.fromkeys((*COPIES, "pack_tile"), 600) | dict.fromkeys(PRODUCTS, 1200) | {"iota_tile": 300}
+    sizes |= dict.fromkeys(("pack_tile_at", "pack_block", "pack_fence", *COPIES * of_blocks), 60)
     return sum(sizes.get(name, 50 if name in SHORT else 300 * (name in LANEWISE)) for name in op_names)
 
 

@@ -3,14 +3,16 @@
 import functools
 from collections import Counter
 
+from ttc.hardware.kernels.cores import run_cores
 from ttc.hardware.kernels.ir import Kernel
 from ttc.hardware.kernels.streams import ROW_REDUCTIONS, Stream
-from ttc.hardware.kernels.threads import run_cores
 
 
 @functools.lru_cache(maxsize=1024)
 def overwritable_inputs(kernel: Kernel) -> tuple[tuple[int, ...], ...]:
     """Those whose tile `t` is never read once that tile of the output may have been written."""
+    if kernel.work:
+        return ((),) * len(kernel.outputs)
     choices = _sources(kernel.formula) if kernel.formula else run_cores(kernel)
     return tuple(
         tuple(index for index in sorted(inputs) if kernel.inputs[index] == output)

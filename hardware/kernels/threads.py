@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ttc.hardware.errors import DeviceError
-from ttc.hardware.kernels.ir import CircularBuffer, Instruction, Kernel, source_map, tile_counts, walk, work_bound
-from ttc.hardware.kernels.ops import ARITHMETIC, LANEWISE, LOOP, THREADS
+from ttc.hardware.kernels.ir import CircularBuffer, Instruction, Kernel, source_map, tile_counts, work_bound
+from ttc.hardware.kernels.ops import ARITHMETIC, LANEWISE, LOOP, READ_AT, THREADS, WRITE_AT
 
 _DST_STEPS = ("tile_regs_acquire", "tile_regs_commit", "tile_regs_wait", "tile_regs_release")
 _READER_LAST = ("compute", "writer", "reader")
@@ -25,6 +25,8 @@ class Ring:
     reserved: int = 0  # tiles that the producer may write
     awaited: int = 0  # tiles that the consumer may read
     in_flight: str = ""  # "read" or "write", until that barrier
+    settled: set[int] = field(default_factory=set)  # of scratch, the tiles that may be read
+    packed: set[int] = field(default_factory=set)  # and those that may after the next fence
 
     @property
     def held(self) -> int:
@@ -37,32 +39,38 @@ class Ring:
 class Core:
     """Checks every step. A subclass that has values overrides `compute`."""
 
-    def __init__(self, kernel: Kernel, index: int, most_trips: int | None = None) -> None:
-        self.kernel, self.index, self._most_trips = kernel, index, most_trips
+    def __init__(self, kernel: Kernel, index: int, most_trips: int | None = None, *, cuts_all: bool = False) -> None:
+        """`most_trips` cuts the outermost loops short, or with `cuts_all`, every loop."""
+        self.kernel, self.index, self._inner_trips = kernel, index, most_trips if cuts_all else None
         self.rings = [Ring(buffer) for buffer in kernel.buffers]
         # By tensor and tile: the step of its last arrival, and of its first write.
         self.read: dict[tuple[int, int], int] = {}
         self.written: dict[tuple[int, int], int] = {}
         self._arriving: list[tuple[int, int]] = []
-        self._steps = self._dst_step = 0
+        self.steps = self._dst_step = 0
         self._filled: set[int] = set()
+        self.semaphores = Counter[int]()
+        self.peers: Sequence[Core] = ()  # all the cores, where they talk to each other
+        self._threads = {name: self._block(kernel.thread(name), {}, most_trips) for name in _READER_LAST}
+        self.waits: dict[str, tuple[Instruction, int] | None] = {}
 
     def compute(self, instruction: Instruction, operands: Sequence[int]) -> int:
         """Does an op on tiles. Gives its integer result, if it has one."""
         return 0
 
-    def run(self) -> None:
+    def receive(self, sender: Core, buffer: int, count: int) -> None:
+        """Takes the tiles of a multicast."""
+
+    def advance(self) -> None:
         """The reader goes on only when no other thread can, so each tile arrives as late as it might on a chip."""
-        threads = {name: self._block(self.kernel.thread(name), {}, self._most_trips) for name in _READER_LAST}
-        waits: dict[str, tuple[Instruction, int] | None] = {}
         before = -1
-        while before != self._steps:
-            before = self._steps
-            for name, thread in threads.items():
-                if name != "reader" or before == self._steps:
-                    waits[name] = next(thread, None)
-        if any(waits.values()):
-            raise self._deadlock(waits)
+        while before != self.steps:
+            before = self.steps
+            for name, thread in self._threads.items():
+                if name != "reader" or before == self.steps:
+                    self.waits[name] = next(thread, None)
+
+    def check_end(self) -> None:
         for ring in self.rings:
             if ring.held:
                 raise DeviceError(
@@ -73,32 +81,32 @@ class Core:
         if self._dst_step:
             raise DeviceError("the compute thread ends without tile_regs_release", location=self.kernel.location)
 
-    def _deadlock(self, waits: dict[str, tuple[Instruction, int] | None]) -> DeviceError:
-        lines, first = [], ""
+    def describe_waits(self) -> list[str]:
+        lines = []
         for name in THREADS:
-            if not (wait := waits.get(name)):
+            if not (wait := self.waits.get(name)):
                 lines.append(f"{name} has finished")
                 continue
-            (instruction, count), ring = wait, self.rings[wait[0].operands[0]]
-            wanted = f"{'room for ' * (instruction.name == 'cb_reserve_back')}{count} tile{'s' * (count > 1)}"
-            first = first or instruction.location
-            lines.append(
-                f"{name} waits at {instruction.location or instruction.name} for {wanted} in {ring}, "
-                f"which holds {ring.held} of {ring.buffer.tiles}"
-            )
-        cause = "\n  ".join([f"deadlock in kernel '{self.kernel.name}' on core {self.index}:", *lines])
-        return DeviceError(cause, location=first, remedy="Push as many tiles as are popped, or enlarge a full buffer.")
+            instruction, count = wait
+            if instruction.name == "semaphore_wait":
+                number = instruction.operands[0]
+                wanted = f"semaphore {number} to reach {count}, which stands at {self.semaphores[number]}"
+            else:
+                ring, room = self.rings[instruction.operands[0]], "room for " * (instruction.name == "cb_reserve_back")
+                wanted = f"{room}{count} tile{'s' * (count > 1)} in {ring}, which holds {ring.held} of {ring.buffer.tiles}"
+            lines.append(f"{name} waits at {instruction.location or instruction.name} for {wanted}")
+        return lines
 
     def _block(
         self, body: Sequence[Instruction], values: dict[str, int], most_trips: int | None
     ) -> Iterator[tuple[Instruction, int]]:
-        """Yields while it waits. Only the outermost loops are cut short."""
+        """Yields while it waits."""
         for instruction in body:
             operands = [values[each] if isinstance(each, str) else each for each in instruction.operands]
             if instruction.name == LOOP:
                 _require(operands[2] > 0, instruction, f"a loop's step must be positive, but is {operands[2]}")
                 for values[instruction.result] in range(*operands)[:most_trips]:
-                    yield from self._block(instruction.body, values, None)
+                    yield from self._block(instruction.body, values, self._inner_trips)
                 continue
             if instruction.name == "cb_reserve_back":
                 ring, count = self.rings[operands[0]], operands[1]
@@ -110,14 +118,17 @@ class Core:
                 while ring.held < count:
                     yield instruction, count
                 ring.awaited = max(ring.awaited, count)
+            elif instruction.name == "semaphore_wait":
+                while self.semaphores[operands[0]] < operands[1]:
+                    yield instruction, operands[1]
             else:
                 if instruction.name == "noc_async_read_barrier":  # the other threads go first
-                    self._steps += 1
+                    self.steps += 1
                     yield instruction, 0
-                    self.read.update(dict.fromkeys(self._arriving, self._steps))
+                    self.read.update(dict.fromkeys(self._arriving, self.steps))
                     self._arriving.clear()
                 values[instruction.result] = self._step(instruction, operands)
-            self._steps += 1
+            self.steps += 1
 
     def _step(self, instruction: Instruction, operands: Sequence[int]) -> int:
         name = instruction.name
@@ -145,6 +156,18 @@ class Core:
             case "noc_async_read_barrier" | "noc_async_write_barrier":
                 for ring in self.rings:
                     ring.in_flight = "" if ring.in_flight in name else ring.in_flight
+            case "semaphore_set":
+                self.semaphores[operands[0]] = operands[1]
+            case "semaphore_increment":
+                self._peer(instruction, operands[1]).semaphores[operands[0]] += 1
+            case "semaphore_multicast":
+                for peer in self._receivers(instruction, *operands[1:]):
+                    peer.semaphores[operands[0]] = self.semaphores[operands[0]]
+            case "noc_async_multicast":
+                self._multicast(instruction, *operands)
+            case "pack_fence":
+                for ring in self.rings:
+                    ring.settled, ring.packed = ring.settled | ring.packed, set()
             case _ if name in _DST_STEPS:
                 _require(name == _DST_STEPS[self._dst_step], instruction, f"{_DST_STEPS[self._dst_step]} comes next")
                 self._dst_step = (self._dst_step + 1) % len(_DST_STEPS)
@@ -154,6 +177,28 @@ class Core:
                 self._check_registers(instruction)
                 return self.compute(instruction, operands)
         return 0
+
+    def _peer(self, instruction: Instruction, core: int) -> Core:
+        _require(0 <= core < len(self.peers), instruction, f"there is no core {core}: the kernel has {len(self.peers)}")
+        return self.peers[core]
+
+    def _receivers(self, instruction: Instruction, first: int, last: int) -> list[Core]:
+        columns = self.kernel.columns
+        (top, left), (bottom, right) = divmod(first, columns), divmod(last, columns)
+        cause = f"core {self.index} cannot send to a rectangle from core {first} to core {last}"
+        _require(first == self.index != last and top <= bottom and left <= right, instruction, cause)
+        cores = [row * columns + column for row in range(top, bottom + 1) for column in range(left, right + 1)]
+        return [self._peer(instruction, core) for core in cores[1:]]
+
+    def _multicast(self, instruction: Instruction, buffer: int, count: int, first: int, last: int) -> None:
+        """The tiles land at the sender's own address, so every receiver must have reserved just that."""
+        own = self.rings[buffer]
+        _require(0 < count <= own.reserved and not own.in_flight, instruction, f"sends tiles of {own} that it lacks")
+        for peer in self._receivers(instruction, first, last):
+            ring = peer.rings[buffer]
+            is_ready = ring.reserved >= count and (ring.pushed - own.pushed) % own.buffer.tiles == 0
+            _require(is_ready, instruction, f"core {peer.index} has not reserved the same tiles of {own} as core {first}")
+            peer.receive(self, buffer, count)
 
     def _tile_id(self, instruction: Instruction, index: int, row: int, column: int) -> int:
         tensor = self.kernel.tensors[index]
@@ -181,66 +226,73 @@ class Core:
             ring.popped, ring.awaited = position + count, allowed - count
 
     def _check_buffers(self, instruction: Instruction, operands: Sequence[int]) -> None:
-        back, fronts = None, []
-        match instruction.name, *operands:
-            case "noc_async_read_tile" | "noc_async_write_tile" as name, int(tile), int(tensor), int(buffer):
-                if not 0 <= tile < (count := self.kernel.tensors[tensor].tiles):
-                    raise self._out_of_range(instruction, str(tile), tensor, str(count))
-                self.rings[buffer].in_flight = "read" if "read" in name else "write"
-                if "read" in name:
-                    back = buffer
-                    self._arriving.append((tensor, tile))
-                else:
-                    fronts = [(buffer, 0)]
-                    self.written.setdefault((tensor, tile), self._steps)
-            case "pack_tile" | "spread_first_row" | "spread_first_column", *_:
-                back = operands[-1]
-            case "copy_tile", int(buffer), int(index), _:
-                fronts = [(buffer, index)]
-            case "read_tile_value", int(buffer), *_:
-                fronts = [(buffer, 0)]
-            case "matmul_tiles", *_:
-                fronts = list(zip(operands[:2], operands[2:4]))
-        if back is not None:
-            _require(self.rings[back].reserved, instruction, f"writes to {self.rings[back]} without reserving room")
+        backs: list[tuple[int, int]] = []
+        fronts: list[tuple[int, int]] = []
+        name = instruction.name
+        if name.startswith("noc_async"):
+            tile, tensor, buffer, index = (*operands, 0)[:4]
+            if not -(name in (READ_AT, WRITE_AT)) <= tile < (count := self.kernel.tensors[tensor].tiles):
+                raise self._out_of_range(instruction, str(tile), tensor, str(count))
+            self.rings[buffer].in_flight = "read" if "read" in name else "write"
+            (backs if "read" in name else fronts).append((buffer, index))
+            if "read" in name:
+                self._arriving.append((tensor, tile))
+            elif tile >= 0:
+                self.written.setdefault((tensor, tile), self.steps)
+        elif name == "matmul_block":
+            height, width, step, _ = instruction.attributes[0]
+            fronts += [(operands[0], operands[2] + row * step) for row in range(height)]
+            fronts += [(operands[1], operands[3] + column) for column in range(width)]
+        elif name == "pack_block":
+            backs = [(operands[0], operands[1] + offset) for offset in subblock_offsets(instruction)]
+        elif name in ("pack_tile", "spread_first_row", "spread_first_column"):
+            backs = [(operands[-1], 0)]
+        elif name in ("pack_tile_at", "spread_first_row_at", "spread_first_column_at"):
+            backs = [(operands[-2], operands[-1])]
+        elif name == "matmul_tiles":
+            fronts = list(zip(operands[:2], operands[2:4]))
+        elif instruction.of_kind("b"):
+            fronts = [(operands[0], 0 if name == "read_tile_value" else operands[1])]
+        for buffer, index in backs:
+            self._check_back(instruction, buffer, index)
         for buffer, index in fronts:
-            ring = self.rings[buffer]
-            if not 0 <= index < ring.awaited:
-                cause = f"tile {index} of {ring} is out of range: the thread has waited for {ring.awaited}"
-                raise DeviceError(cause, location=instruction.location, remedy="Wait for a tile before reading it.")
-            _require_unwrapped(instruction, ring, ring.popped, index + 1)
+            self._check_front(instruction, buffer, index)
+
+    def _check_back(self, instruction: Instruction, buffer: int, index: int) -> None:
+        ring = self.rings[buffer]
+        if buffer in self.kernel.scratch and instruction.name in ("pack_tile_at", "pack_block"):
+            _require(0 <= index < ring.buffer.tiles, instruction, f"tile {index} of {ring} is out of range")
+            ring.packed.add(index)
+            ring.settled.discard(index)
+        else:
+            _require(0 <= index < ring.reserved, instruction, f"writes to {ring} without reserving room")
+
+    def _check_front(self, instruction: Instruction, buffer: int, index: int) -> None:
+        ring = self.rings[buffer]
+        if index in ring.settled:
+            return
+        _require(index not in ring.packed, instruction, f"tile {index} of {ring} needs a pack_fence before it is read")
+        if not 0 <= index < ring.awaited:
+            cause = f"tile {index} of {ring} is out of range: the thread has waited for {ring.awaited}"
+            raise DeviceError(cause, location=instruction.location, remedy="Wait for a tile before reading it.")
+        _require_unwrapped(instruction, ring, ring.popped, index + 1)
 
     def _check_registers(self, instruction: Instruction) -> None:
         read, written = instruction.of_kind("d"), instruction.of_kind("o")
-        step = _PACKING if instruction.name == "pack_tile" else _ACQUIRED
+        if instruction.name.endswith("_block"):
+            height, width, *_ = instruction.attributes[0]
+            (written if instruction.name == "matmul_block" else read).extend(range(height * width))
+        step = _PACKING if instruction.name.startswith("pack") else _ACQUIRED
         if self._dst_step != step and (read or written):
             raise DeviceError(f"{instruction.name} must follow {_DST_STEPS[step - 1]}", location=instruction.location)
         _require(self._filled.issuperset(read), instruction, "reads an empty DST register")
         self._filled.update(written)
 
 
-@functools.lru_cache(maxsize=1024)
-def run_cores(kernel: Kernel) -> list[set[int]]:
-    """Runs every core. Gives for each output the inputs whose tiles only arrive where and before it writes them."""
-    first = len(kernel.inputs)
-    spared = [set(range(first)) for _ in kernel.outputs]
-    written: set[tuple[int, int]] = set()
-    for index in range(kernel.cores):
-        core = Core(kernel, index)
-        core.run()
-        if twice := written.intersection(core.written):
-            raise DeviceError(f"two cores write tile {min(twice)[1]} of an output", remedy="Give each core its share.")
-        written.update(core.written)
-        for output, inputs in enumerate(spared, first):
-            inputs -= {given for (given, tile), step in core.read.items() if core.written.get((output, tile), 0) < step}
-    for number, tensor in enumerate(kernel.outputs):
-        for tile in range(tensor.tiles):
-            if (first + number, tile) not in written:
-                raise DeviceError(f"no core writes tile {tile} of output {number}")
-    # The run holds back only the reader, so it misses a race between a writer that reads and a reader that writes.
-    crossed = ("writer", "noc_async_read_tile"), ("reader", "noc_async_write_tile")
-    may_race = all(any(each.name == name for each in walk(kernel.thread(thread))) for thread, name in crossed)
-    return [set() if may_race else inputs for inputs in spared]
+def subblock_offsets(pack_block: Instruction) -> list[int]:
+    """Where each register goes, from the first one's place."""
+    height, width, step = pack_block.attributes[0]
+    return [row * step + column for row in range(height) for column in range(width)]
 
 
 def _require(holds: object, instruction: Instruction, cause: str) -> None:

@@ -10,15 +10,17 @@ from ttc.hardware.costs.kernel import Machine
 from ttc.hardware.expressions import Call, Input, OpenDevice
 from ttc.hardware.footprint import Scratch
 from ttc.hardware.kernels import cost
+from ttc.hardware.kernels.by_blocks import run_blocks
 from ttc.hardware.kernels.by_formula import StreamRunner
 from ttc.hardware.kernels.by_threads import run_threads
 from ttc.hardware.kernels.ir import DST_REGISTERS, Kernel, decode
+from ttc.hardware.kernels.ops import COPIES
 from ttc.hardware.kernels.overwriting import overwritable_inputs
 from ttc.hardware.kernels.verify import check_form, verify
 from ttc.hardware.ops import settings
 from ttc.hardware.ops.definition import DeviceOp
 from ttc.hardware.targets import Chip
-from ttc.hardware.tensors import DRAM, TILE_BYTES, TensorSpec, ceil_div
+from ttc.hardware.tensors import DRAM, TILE_BYTES, TensorSpec, ceil_div, has_padding
 from ttc.hardware.values.contents import Contents
 
 _runner = functools.lru_cache(maxsize=1024)(StreamRunner)
@@ -67,8 +69,14 @@ class GenericOp(DeviceOp, name="ttnn.generic_op"):
 
     @functools.cached_property
     def _run(self) -> Any:
-        formula = None if os.environ.get("TTC_KERNEL_THREADS") == "1" else self.decoded.formula
-        return _runner(self.decoded, formula) if formula else functools.partial(run_threads, self.decoded)
+        kernel = self.decoded
+        if os.environ.get("TTC_KERNEL_THREADS") == "1" or not (kernel.formula or kernel.work):
+            return functools.partial(run_threads, kernel)
+        return _runner(kernel, kernel.formula) if kernel.formula else functools.partial(run_blocks, kernel)
+
+    @property
+    def padding_needed(self) -> dict[int, float]:
+        return {index: 0.0 for index in sorted(self.decoded.zero_padded) if has_padding(self.inputs_[index])}
 
     def compute(self, inputs: list[Contents]) -> Contents | tuple[Contents, ...]:
         if not self.decoded.moves_bits:  # the unpacker too makes an infinity of a NaN; a scalar goes past it
@@ -85,7 +93,7 @@ class GenericOp(DeviceOp, name="ttnn.generic_op"):
         kernel, sources = self.decoded, list(self.sources_ or ())
         check_form(kernel)
         self.require(len(sources) == len(kernel.threads), "needs the C++ of each thread")
-        copied = kernel.buffers_of("copy_tile")
+        copied = kernel.buffers_of(*COPIES)
         # As unsigned integers, the unpacker and the packer leave the bits alone.
         carriers = {"int32": "uint32", "bfloat16": "uint16" if kernel.moves_bits else "bfloat16"}
         arguments = {
@@ -103,6 +111,8 @@ class GenericOp(DeviceOp, name="ttnn.generic_op"):
             ],
             "full_dst": kernel.registers > DST_REGISTERS // 2,
         }
+        if kernel.semaphores:
+            arguments["semaphores"] = kernel.semaphores
         if self.reused_inputs:
             arguments["overwrites"] = [list(pair) for pair in self.reused_inputs.items()]
         tensors = list(map(Input, range(len(self.inputs_))))

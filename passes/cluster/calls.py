@@ -9,11 +9,11 @@ import numpy as np
 
 from ttc.dialects import ttnn
 from ttc.dialects.kit import Op, Tensor
-from ttc.hardware import formats
 from ttc.hardware.arithmetic import FUNCTIONS
 from ttc.hardware.kernels.ir import FORMATS
 from ttc.hardware.kernels.streams import Term
 from ttc.hardware.tensors import DRAM, is_view
+from ttc.passes.kernels.blocks.lanes import bits_of
 
 _MIRRORED = {"gt": "lt", "ge": "le"}
 _LOGICAL = {f"logical_{name}": f"bitwise_{name}" for name in ("and", "or", "xor")}
@@ -47,14 +47,6 @@ def reduces_rows(op: Op) -> bool:
         return False
     shape = op.input_tensor.shape
     return op.shape == (*shape[:-1], 1) != shape and op.dtype != "int32"
-
-
-def bits_of(value: float, dtype: str) -> int:
-    """A number in a register, as the signed integer with its bits."""
-    if dtype == "int32":
-        return (int(value) + (1 << 31)) % (1 << 32) - (1 << 31)
-    with np.errstate(over="ignore"):
-        return int(formats.stored(np.array([value], np.float32), dtype).view(np.int32)[0])
 
 
 class Terms:

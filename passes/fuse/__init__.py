@@ -20,6 +20,7 @@ from ttc.passes.fuse import (
     linear,
     norms,
     precision,
+    random_masks,
     residuals,
     softmax,
     stacks,
@@ -63,7 +64,9 @@ def fuse_layers(function: Function, context: PassContext) -> None:
     layers = *(layers if context.layer_fusion else softmax.PATTERNS), *decoding.PATTERNS, *linear.PATTERNS
     tables = {op.weight.shape for op in block.walk() if isinstance(op, ttir.Embedding)}
     embedding = functools.partial(labels.fuse_embedding_gradient, tables, context)
+    gradients: tuple[Pattern, ...]
     gradients = *labels.PATTERNS, embedding, activation_gradients.fuse_gelu_gradient, stacks.choose_layer
+    gradients += (random_masks.compare_random_bits,)
     residuals.keep_relu_results(block)
     rewrite(block, (*NORMAL_FORM, *barriers.PATTERNS, precision.fuse_casts, *layers, *gradients))
     _turn_products(function, context, changed=context.layer_fusion and residuals.recompute_attention(block))

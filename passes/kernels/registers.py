@@ -5,9 +5,15 @@ from typing import Any
 
 from ttc.dialects.kit import Block, Op
 from ttc.dialects.kit.draft import amend
-from ttc.dialects.ttkernel import End, For
+from ttc.dialects.ttkernel import End, For, ThreadBuilder, recorded
 from ttc.hardware.errors import CompileError
-from ttc.hardware.kernels.ir import DST_REGISTERS
+from ttc.hardware.kernels.ir import DST_REGISTERS, Instruction
+
+
+def lower_thread(builder: ThreadBuilder) -> tuple[Instruction, ...]:
+    thread = builder.finish()
+    assign_registers(thread)
+    return recorded(thread, {})
 
 
 def assign_registers(thread: Block) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ttc.hardware import dtypes
 from ttc.hardware.formats import BLOCK_FLOAT_GROUP
+from ttc.hardware.kernels.ops import PRODUCTS
 from ttc.hardware.ops import DeviceOp, experts, matmul, normalization, rotary, sliding
 from ttc.hardware.ops.collectives import Collective
 from ttc.hardware.ops.elementwise import CALL_OF, Elementwise
@@ -80,7 +81,7 @@ def _is_rough(op: DeviceOp, device_format: str) -> bool:
             op.function_name in ("erfc", "pow") or getattr(op, "activations", None)
         )
     if isinstance(op, GenericOp):
-        return bool(op.decoded.buffers_of("matmul_tiles"))
+        return bool(op.decoded.buffers_of(*PRODUCTS))
     return isinstance(op, _ON_MATRIX_UNIT | CALL_OF["erfc"])
 
 

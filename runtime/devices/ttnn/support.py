@@ -125,6 +125,7 @@ def launch_kernel(
     full_dst: bool,
     sources: Sequence[str],
     overwrites: Sequence[Any] = (),
+    semaphores: int = 0,
 ) -> Any:
     """A result is (shape, dtype, memory config), a buffer (dtype, tiles, bytes a tile, whether it goes whole to DST).
 
@@ -140,6 +141,11 @@ def launch_kernel(
     tensors = [*inputs, *outputs]
     layouts = [word for tensor in tensors for word in ttnn.TensorAccessorArgs(tensor).get_compile_time_args()]
     addresses = [tensor.buffer_address() for tensor in tensors]
+    if semaphores:  # cores that talk to each other get the NoC's number of each column, and then of each row
+        corner, on_noc = cores.bounding_box().end, device.worker_core_from_logical_core
+        addresses += [on_noc(ttnn.CoreCoord(x, 0)).x for x in range(corner.x + 1)]
+        addresses += [on_noc(ttnn.CoreCoord(0, y)).y for y in range(corner.y + 1)]
+    flags = [ttnn.SemaphoreDescriptor(id=number, core_ranges=cores, initial_value=0) for number in range(semaphores)]
     compute = ttnn.ComputeConfigDescriptor(
         math_fidelity=ttnn.MathFidelity.HiFi4, math_approx_mode=False, fp32_dest_acc_en=True, dst_full_sync_en=full_dst
     )
@@ -161,7 +167,7 @@ def launch_kernel(
         )
         for source, config in zip(sources, (ttnn.ReaderConfigDescriptor(), compute, ttnn.WriterConfigDescriptor()))
     ]
-    program = ttnn.ProgramDescriptor(kernels=threads, semaphores=[], cbs=rings)
+    program = ttnn.ProgramDescriptor(kernels=threads, semaphores=flags, cbs=rings)
     ttnn.generic_op(tensors if inputs else outputs * 2, program)  # it insists on two tensors
     return outputs if len(outputs) > 1 else outputs[0]
 

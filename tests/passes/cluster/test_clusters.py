@@ -15,7 +15,7 @@ from support.kernel_programs import FUSED, KEY, assert_same_bits, kernels_of
 from support.real_ttnn import needs_ttnn, replay
 from ttc.compiler import pipeline
 from ttc.hardware.kernels import by_formula
-from ttc.hardware.kernels.by_threads import POISON
+from ttc.hardware.kernels.tiles import POISON
 from ttc.hardware.targets import TARGETS
 from ttc.runtime.devices import open_device
 

@@ -1,0 +1,25 @@
+"""A mask drawn with a known probability, as for dropout, is a comparison of the random bits themselves."""
+
+import math
+
+from ttc.dialects import ttir
+from ttc.dialects.kit import Tensor
+from ttc.dialects.ttir import build
+from ttc.hardware.formats import FLOAT32_MANTISSA_BITS
+
+_ONE = 0x3F800000  # the bits of 1.0
+
+
+def compare_random_bits(op: ttir.Less) -> Tensor | None:
+    """(as_float(bits >> 9 | 1.0) - 1) < p -> bits >> 9 < p * 2^23. Every step is exact, and so is the result."""
+    uniform, probability = op.lhs, build.scalar_of(op.rhs)
+    match uniform:
+        case ttir.Relu(inner) | ttir.Maximum(inner, ttir.Full(0)):
+            uniform = inner
+    match uniform:
+        case ttir.Subtract(ttir.Bitcast(ttir.BitwiseOr(fraction, ttir.Full(one))), ttir.Full(1)) if one == _ONE:
+            is_fraction = isinstance(fraction, ttir.LogicalRightShift) and uniform.dtype == "float32"
+            if is_fraction and build.scalar_of(fraction.rhs) == 32 - FLOAT32_MANTISSA_BITS and 0 <= (probability or -1) <= 1:  # type: ignore[attr-defined]
+                limit = math.ceil(probability * 2**FLOAT32_MANTISSA_BITS)
+                return build.broadcast(build.less(build.bitcast(fraction, "int32"), limit), op.shape)
+    return None

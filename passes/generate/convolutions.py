@@ -1,0 +1,1 @@
+def generate_convolutions(function, context): pass
