@@ -5,7 +5,7 @@ from collections.abc import Collection
 from ttc.compiler.cpp.thread import mapped, word
 from ttc.hardware.costs.constants import VECTOR_ROWS_PER_TILE
 from ttc.hardware.kernels.ir import Instruction, corner_map
-from ttc.hardware.kernels.tile_math import FROM_BITS, TO_BITS
+from ttc.hardware.kernels.tile_math import FROM_BITS, LOOSE_PRODUCT, TO_BITS
 
 # The vector unit's own comparisons subtract, so they overflow on integers and ignore NaN. These work on the bits.
 PRELUDE = """#ifdef TRISC_MATH
@@ -84,7 +84,7 @@ _LIGHT = {
     "negative_tile": "{0} ^ vUInt(0x80000000u)",
     "add_binary_tile": "bits(real({0}) + real({1}))",
     "sub_binary_tile": "bits(real({0}) - real({1}))",
-    "mul_binary_tile": "bits(real({0}) * real({1}))",
+    **dict.fromkeys(("mul_binary_tile", LOOSE_PRODUCT), "bits(real({0}) * real({1}))"),
     "add_int_tile": "{0} + {1}",
     "sub_int_tile": "{0} - {1}",
     "bitwise_and_binary_tile": "{0} & {1}",

@@ -9,6 +9,7 @@ import numpy as np
 
 from ttc.hardware import dtypes, formats
 from ttc.hardware.kernels.ir import Kernel, as_matrices
+from ttc.hardware.kernels.members import members_of
 from ttc.hardware.kernels.streams import ROW_REDUCTIONS, Stream, Term
 from ttc.hardware.kernels.tile_math import FROM_BITS, TILE_OPS, TO_BITS, packed, reduce_rows
 from ttc.hardware.tensors import Shape
@@ -142,3 +143,11 @@ def _block_of(array: np.ndarray, index: tuple[slice, ...]) -> np.ndarray:
     if array.size == 1:
         return array
     return array[tuple(part if size > 1 else slice(None) for part, size in zip(index, array.shape))]
+
+
+_runner = functools.lru_cache(maxsize=1024)(StreamRunner)
+
+
+def run_formula(kernel: Kernel, inputs: Sequence[Contents]) -> tuple[Contents, ...]:
+    runs = (_runner(member, member.formula)([inputs[n] for n in own]) for member, own in members_of(kernel))
+    return tuple(result for results in runs for result in results)

@@ -21,7 +21,7 @@ _VECTOR_INSTRUCTIONS = {name: op.instructions for name, op in TILE_OPS.items()} 
     "sfpu_add_bcast_col": 6,
     **dict.fromkeys(("iota_tile", "sfpu_reduce_row_sum", "sfpu_reduce_row_max"), 16),
 }
-_MATRIX_UNIT = Arithmetic(FIDELITY_PASSES["HiFi4"], wide=True, packer_adds=True)
+MATRIX_UNIT = Arithmetic(FIDELITY_PASSES["HiFi4"], wide=True, packer_adds=True)
 _READ, _WRITE = "noc_async_read_tile", "noc_async_write_tile"
 
 
@@ -54,6 +54,10 @@ def _tally(kernel: ir.Kernel) -> _Tally:
     def count(body: Sequence[ir.Instruction], values: dict[str, Any], cores: np.ndarray, weights: np.ndarray) -> None:
         runs, kinds = np.bincount(cores, weights, kernel.cores), Counter[Any]()
         turns.append(most := int(runs.max()))
+        # A tile that is only transposed never comes to the vector unit. It is priced as in ttnn's own transposition.
+        if [each.name for each in body if each.of_kind("do")] == ["transpose_tile", "pack_tile_at"]:
+            counts["tile_pass"] = counts["tile_pass"] + runs
+            return
         for each in body:
             if each.name != LOOP and each.result not in steering:
                 kinds[_kind(kernel, each)] += 1
@@ -106,10 +110,10 @@ def estimate(program: ir.Kernel, specs: Sequence[TensorSpec], machine: Machine) 
     kernel.compute = (
         machine.vector_cycles(sum(first[name] * count for name, count in _VECTOR_INSTRUCTIONS.items()))
         + (first["copy_tile"] + first["transpose_tile"] + first["pack_tile"]) * constants.vector_tile_cycles / 2
-        + (first["transpose_tile"] + first["pack_fence"]) * constants.tile_pass_cycles
+        + (first["tile_pass"] + first["transpose_tile"] + first["pack_fence"]) * constants.tile_pass_cycles
     )
     flops = _add_products(kernel, program) * TILE_PRODUCT_FLOPS
-    peak_ns = machine.peak_ns(flops, _MATRIX_UNIT.passes)
+    peak_ns = machine.peak_ns(flops, MATRIX_UNIT.passes)
     if not program.work:
         return kernel.finish(flops or specs[inputs].size, peak_ns)
     blocks = max(1, rounds["noc_async_write_barrier"])
@@ -126,7 +130,7 @@ def _add_products(kernel: Kernel, program: ir.Kernel) -> int:
     for kind, count in first.items():
         match kind:
             case "product", left, right, (height, width):
-                cycles = _MATRIX_UNIT.product_cycles(machine, left, right, (height, width))
+                cycles = MATRIX_UNIT.product_cycles(machine, left, right, (height, width))
                 kernel.compute += count * height * width * cycles
                 products += everywhere[kind] * height * width
             case "pack_block", tiles:

@@ -5,6 +5,7 @@ from collections import Counter
 
 from ttc.hardware.kernels.cores import run_cores
 from ttc.hardware.kernels.ir import Kernel
+from ttc.hardware.kernels.members import members_of
 from ttc.hardware.kernels.streams import ROW_REDUCTIONS, Stream
 
 
@@ -13,7 +14,11 @@ def overwritable_inputs(kernel: Kernel) -> tuple[tuple[int, ...], ...]:
     """Those whose tile `t` is never read once that tile of the output may have been written."""
     if kernel.work:
         return ((),) * len(kernel.outputs)
-    choices = _sources(kernel.formula) if kernel.formula else run_cores(kernel)
+    if kernel.formula:
+        sources = _sources(kernel.formula)
+        choices = [{inputs[position] for position in own} for _, inputs in members_of(kernel) for own in sources]
+    else:
+        choices = run_cores(kernel)
     return tuple(
         tuple(index for index in sorted(inputs) if kernel.inputs[index] == output)
         for inputs, output in zip(choices, kernel.outputs)

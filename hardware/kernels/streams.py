@@ -23,12 +23,14 @@ class Stream(NamedTuple):
     shape: Shape  # each output has these tiles, or one element for each row, or one in all
     terms: tuple[Term, ...]
     outputs: tuple[int, ...]
+    members: int = 1  # see `members.py`
 
     @classmethod
     def read(cls, given: Any) -> "Stream":
         """From the nested lists of JSON. What it gives is yet to be verified."""
-        shape, terms, outputs = _frozen(given)
-        return cls(tuple(shape), tuple(Term(str(name), tuple(x), tuple(y)) for name, x, y in terms), tuple(outputs))
+        shape, terms, outputs, *members = _frozen(given)
+        terms = tuple(Term(str(name), tuple(x), tuple(y)) for name, x, y in terms)
+        return cls(tuple(shape), terms, tuple(outputs), *map(int, members))
 
 
 class RowReduction(NamedTuple):

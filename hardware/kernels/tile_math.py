@@ -13,6 +13,8 @@ from ttc.hardware.values.arrays import expand
 from ttc.hardware.values.formulas import Formula
 
 FROM_BITS, TO_BITS = "from_bf16_bits_tile", "to_bf16_bits_tile"
+# It stays in the vector unit, where a sum may take it unrounded. `mul_binary_tile` goes through DST to prevent that.
+LOOSE_PRODUCT = "mul_loose_tile"
 _KEEPING_BITS = ("abs", "neg", "where")
 
 
@@ -61,6 +63,7 @@ TILE_OPS = {
     "typecast_to_int32_tile": TileOp(lambda x: x.astype(np.int32), np.float32),
     "typecast_to_fp32_tile": TileOp(lambda x: x.astype(np.float32), np.int32),
     "round_bf16_tile": TileOp(lambda x: formats.computed(np.array(x, order="C"), "bfloat16"), np.float32),
+    LOOSE_PRODUCT: TileOp(np.multiply, np.float32, FUNCTIONS["multiply"].instructions, 2, is_arithmetic=True),
     "copy_dest_values": TileOp(lambda x: x, np.int32, instructions=1),
     # They change no value: see `Kernel.moves_bits`.
     **dict.fromkeys((FROM_BITS, TO_BITS), TileOp(lambda x: x, np.float32, instructions=2)),

@@ -36,7 +36,7 @@ def verify(kernel: Kernel, chip: Chip) -> None:
         _require(kernel.has_threads, "the kernel's threads have not been made")
         check_fit(kernel, chip)
         if kernel.formula:  # its cores, and the turns of its loop, are all alike
-            run_together([Core(kernel, 0, most_trips=2)])
+            run_together([Core(kernel, 0, most_trips=2 if kernel.formula.members == 1 else None)])
         elif kernel.work:
             run_waits(kernel)
         else:

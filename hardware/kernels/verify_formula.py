@@ -6,12 +6,30 @@ from typing import Any
 
 from ttc.hardware.errors import DeviceError
 from ttc.hardware.kernels.ir import Kernel, is_ramp, is_source, tiling, walk
+from ttc.hardware.kernels.members import members_of, streamed_inputs
 from ttc.hardware.kernels.ops import LANEWISE
 from ttc.hardware.kernels.streams import ROW_REDUCTIONS, Stream, Term
 
 
 def check_formula(kernel: Kernel, formula: Stream) -> None:
-    shape, terms, outputs = formula
+    if formula.members == 1:
+        _check_member(kernel, formula)
+        return
+    first = kernel.inputs[: len(kernel.inputs) - (formula.members - 1) * len(_streamed(formula))]
+    _require(formula.members > 1 and first and len(kernel.outputs) == formula.members * len(formula.outputs), "it has other members")
+    for member, _ in members_of(kernel):
+        assert member.formula
+        _check_member(member, member.formula)
+
+
+def _streamed(formula: Stream) -> list[int]:
+    is_whole = all(len(term.detail) == {"tensor": 5, "element": 2}.get(term.name, len(term.detail)) for term in formula.terms)
+    _require(is_whole and formula.outputs and streamed_inputs(formula), "it can have only one member")
+    return streamed_inputs(formula)
+
+
+def _check_member(kernel: Kernel, formula: Stream) -> None:
+    shape, terms, outputs, _ = formula
     _require(_are_within(shape, range(1, 1 << 31)), "its shape is malformed")
     scalars: set[int] = set()
     for number, term in enumerate(terms):

@@ -11,10 +11,10 @@ from ttc.hardware.expressions import Call, Input, OpenDevice
 from ttc.hardware.footprint import Scratch
 from ttc.hardware.kernels import cost
 from ttc.hardware.kernels.by_blocks import run_blocks
-from ttc.hardware.kernels.by_formula import StreamRunner
+from ttc.hardware.kernels.by_formula import run_formula
 from ttc.hardware.kernels.by_threads import run_threads
 from ttc.hardware.kernels.ir import DST_REGISTERS, Kernel, decode
-from ttc.hardware.kernels.ops import COPIES
+from ttc.hardware.kernels.ops import COPIES, PRODUCTS
 from ttc.hardware.kernels.overwriting import overwritable_inputs
 from ttc.hardware.kernels.verify import check_form, verify
 from ttc.hardware.ops import settings
@@ -22,8 +22,6 @@ from ttc.hardware.ops.definition import DeviceOp
 from ttc.hardware.targets import Chip
 from ttc.hardware.tensors import DRAM, TILE_BYTES, TensorSpec, ceil_div, has_padding
 from ttc.hardware.values.contents import Contents
-
-_runner = functools.lru_cache(maxsize=1024)(StreamRunner)
 
 
 class GenericOp(DeviceOp, name="ttnn.generic_op"):
@@ -72,7 +70,7 @@ class GenericOp(DeviceOp, name="ttnn.generic_op"):
         kernel = self.decoded
         if os.environ.get("TTC_KERNEL_THREADS") == "1" or not (kernel.formula or kernel.work):
             return functools.partial(run_threads, kernel)
-        return _runner(kernel, kernel.formula) if kernel.formula else functools.partial(run_blocks, kernel)
+        return functools.partial(run_formula if kernel.formula else run_blocks, kernel)
 
     @property
     def padding_needed(self) -> dict[int, float]:
@@ -93,7 +91,7 @@ class GenericOp(DeviceOp, name="ttnn.generic_op"):
         kernel, sources = self.decoded, list(self.sources_ or ())
         check_form(kernel)
         self.require(len(sources) == len(kernel.threads), "needs the C++ of each thread")
-        copied = kernel.buffers_of(*COPIES)
+        copied, factors = kernel.buffers_of(*COPIES), kernel.buffers_of(*PRODUCTS)
         # As unsigned integers, the unpacker and the packer leave the bits alone.
         carriers = {"int32": "uint32", "bfloat16": "uint16" if kernel.moves_bits else "bfloat16"}
         arguments = {
@@ -102,7 +100,7 @@ class GenericOp(DeviceOp, name="ttnn.generic_op"):
             "cores": settings.first_cores(kernel.cores, (kernel.columns, ceil_div(kernel.cores, kernel.columns))),
             "buffers": [
                 [
-                    settings.dtype(carriers.get(dtype, dtype)),
+                    settings.dtype(dtype if at in factors else carriers.get(dtype, dtype)),
                     n,
                     TILE_BYTES[dtype],
                     at in copied and dtype != "bfloat16",

@@ -5,27 +5,31 @@ A call that would lose a NaN which the program could see becomes a kernel at any
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeGuard
 
 from ttc.dialects import ttnn
-from ttc.dialects.kit import Block, Function, Op, TensorOp, sort_by_use
+from ttc.dialects.kit import Block, Function, Op, Tensor, TensorOp, sort_by_use
 from ttc.dialects.kit.rewrite import erase_with_operands
 from ttc.dialects.ttkernel import KernelDefinition
 from ttc.hardware.costs.constants import HOST_CALL_NS
 from ttc.hardware.estimate import estimate
-from ttc.hardware.kernels.ir import Kernel
+from ttc.hardware.kernels.ir import Kernel, KernelTensor
 from ttc.passes.cluster.calls import can_fuse, is_plain_view, reduces_rows
 from ttc.passes.cluster.constants import Ramps
 from ttc.passes.cluster.formula import Formula
 from ttc.passes.cluster.generate import generate
 from ttc.passes.cluster.groups import find_groups, find_row_groups, segments
+from ttc.passes.cluster.many import join_kernels
+from ttc.passes.cluster.products import generate_product, product_of
 from ttc.passes.cluster.recomputing import recompute_casts
 from ttc.passes.cluster.rows import generate_rows
 from ttc.passes.cluster.watched import watched_for_nan
 from ttc.passes.context import PassContext
+from ttc.passes.kernels import GAIN, is_beyond_l1, price
 from ttc.passes.lifetimes import blocks_of
 from ttc.passes.ownership import is_update
+from ttc.passes.statics import in_order
 
 __all__ = ["cluster_elementwise"]
 
@@ -40,6 +44,7 @@ def cluster_elementwise(function: Function, context: PassContext) -> None:
             recompute_casts(block)
             _fuse_all(block, find_row_groups, fuser.fuse_rows)
             _fuse_all(block, find_groups, fuser.fuse)
+            join_kernels(block, context.chip)
         else:
             _fuse_all(block, lambda ops: [[op] for op in ops if fuser.must_replace(op)], fuser.fuse)
 
@@ -76,6 +81,8 @@ class _Fuser:
         formula = self._formula(group, movable)
         in_place = len(formula.replaced) == 1 and is_update(group[0])  # a kernel can do that, and the call cannot
         is_needed = in_place or any(map(self.must_replace, group))
+        if self._context.level and formula.results and self._fuse_product(formula, movable):
+            return True
         if (len(formula.replaced) < 2 and not is_needed) or not formula.results:
             return False
         if (kernel := self._kernel(formula)) is None:
@@ -85,6 +92,37 @@ class _Fuser:
         if not is_needed and self._kernel_price(formula, kernel) >= sum(map(self._price, formula.replaced)):
             return False
         _replace(formula, kernel)
+        return True
+
+    def _fuse_product(self, formula: Formula, movable: set[Op]) -> bool:
+        """One kernel for the group and the last product that it takes, where that is too large to wait in L1."""
+        context = self._context
+        products = [(x, found) for x in formula.inputs if x in movable and (found := product_of(x))]
+        if not products or context.precision.activations or not is_beyond_l1(products[-1][0], context.chip):
+            return False
+        (call, product), stream = max(products, key=lambda pair: list(formula.last.block).index(pair[0])), formula.stream
+        others = [user for user in formula.outside_users(call) if user not in formula.replaced]
+        if others and _reaches(others, formula.inputs):
+            return False
+        before, kept = (tuple(KernelTensor(x.shape, x.dtype) for x in side) for side in (call.operands, [call] * bool(others)))
+        key = product, before, stream, formula.input_types, formula.inputs[call], formula.output_types + kept
+        if key not in self._kernels:
+            self._kernels[key] = generate_product(*key, context.chip)
+        if not (fused := self._kernels[key]):
+            return False
+        apart, alone = sum(map(self._price, formula.replaced)), self._kernel(formula)
+        apart = min(apart, self._kernel_price(formula, alone)) if alone else apart
+        configs = (config for options in call.record().candidates(context.chip) for (config,) in options)
+        apart += min((estimate(config, context.chip).ns for config in configs), default=0)
+        if GAIN * price(fused, context.chip) >= apart:
+            return False
+        with formula.last.before():
+            inputs = (*call.operands, *(x for x in formula.inputs if x is not call))
+            results = ttnn.GenericOp(inputs, KernelDefinition.of(fused)).results
+        _take_over(formula, results)
+        if others:
+            call.replace(results[-1])
+            erase_with_operands(call)
         return True
 
     def fuse_rows(self, group: Group, movable: set[Op]) -> bool:
@@ -147,7 +185,15 @@ def _call(formula: Formula, kernel: Kernel) -> ttnn.GenericOp:
 
 
 def _replace(formula: Formula, kernel: Kernel) -> None:
-    for old, new in zip(formula.results, _call(formula, kernel).results):
+    _take_over(formula, _call(formula, kernel).results)
+
+
+def _reaches(ops: Sequence[Op], tensors: Collection[Tensor]) -> bool:
+    return any(x.producer in ops for root in tensors for x in in_order(root, lambda x: x.producer.operands if x.producer else ()))
+
+
+def _take_over(formula: Formula, results: Sequence[Tensor]) -> None:
+    for old, new in zip(formula.results, results):
         old.replace(new)
     for old in formula.results:
         erase_with_operands(old)

@@ -16,6 +16,7 @@ from ttc.hardware.tensors import DRAM, is_view
 from ttc.passes.kernels.blocks.lanes import bits_of
 
 _MIRRORED = {"gt": "lt", "ge": "le"}
+_INTEGER_TESTS = {f"{name}_int32_tile" for name in ("eq", "ne", "lt", "le")}
 _LOGICAL = {f"logical_{name}": f"bitwise_{name}" for name in ("and", "or", "xor")}
 _COMPOSED = (ttnn.Typecast, ttnn.Clamp, ttnn.LogicalNot, ttnn.IsFinite, ttnn.BitwiseNot, ttnn.Neg, ttnn.Abs, ttnn.Relu)
 
@@ -85,8 +86,10 @@ class Terms:
 
     def is_negative(self, value: int, dtype: str) -> int:
         """Of an integer, as 0 and 1 in `dtype`."""
-        sign = self.add("binary_logical_right_shift_tile", [value, self.constant(31, "int32")])
-        negated = self.add("sub_int_tile", [self.constant(0, "int32"), sign])
+        return self._as_one(self.add("binary_logical_right_shift_tile", [value, self.constant(31, "int32")]), dtype)
+
+    def _as_one(self, bit: int, dtype: str) -> int:
+        negated = self.add("sub_int_tile", [self.constant(0, "int32"), bit])
         return self.add("bitwise_and_binary_tile", [negated, self.constant(1, dtype)])
 
     def rounded(self, value: int, dtype: str) -> int:
@@ -103,6 +106,8 @@ class Terms:
             return value
         if op.dtype == "int32":
             return self.add("typecast_to_int32_tile", [value])
+        if source == "int32" and list(self.numbers)[value].name in _INTEGER_TESTS:
+            return self._as_one(value, op.dtype)
         return self.rounded(self.add("typecast_to_fp32_tile", [value]) if source == "int32" else value, op.dtype)
 
     def _unrounded(self, op: Any, function: str, operands: list[int]) -> int:
@@ -112,6 +117,10 @@ class Terms:
         def number(value: float) -> int:
             return self.constant(value, op.dtype)
 
+        match op:  # a quotient of two bfloat16 lies too far from a tie for the inverse's error to change its rounding
+            case ttnn.Div(_, int() | float() as divisor) if op.dtype == "bfloat16" and 2.0**-100 < abs(divisor) < 2.0**100:
+                stored = np.int32(bits_of(divisor, op.dtype)).view(np.float32)
+                return apply("multiply", operands[0], self.constant(1 / float(stored), "float32"))
         if _tile_op(function, op.dtype):
             return apply(function, *operands)
         if function in _MIRRORED:

@@ -11,8 +11,8 @@ import numpy as np
 from ttc.dialects import ttnn
 from ttc.dialects.kit import Op, Tensor, TensorOp
 from ttc.hardware.kernels.ir import KernelTensor, as_matrices, strides
-from ttc.hardware.kernels.streams import Stream
-from ttc.hardware.kernels.tile_math import FROM_BITS, TO_BITS
+from ttc.hardware.kernels.streams import Stream, Term
+from ttc.hardware.kernels.tile_math import FROM_BITS, LOOSE_PRODUCT, TO_BITS
 from ttc.hardware.targets import TILE
 from ttc.hardware.tensors import Shape
 from ttc.passes.cluster.calls import Terms, is_plain, is_plain_view
@@ -32,7 +32,7 @@ class Formula:
         self.inputs: dict[Tensor, int] = {}
         self.replaced: dict[Op, None] = dict.fromkeys(group)
         self._group = set(group)
-        needed = [op for op in group if self._outside_users(op)]
+        needed = [op for op in group if self.outside_users(op)]
         # A sum in another order has other bits anyway, so such a kernel stays in float32 until it gives a result.
         keeps_bits = not any(isinstance(op, ttnn.Sum | ttnn.Mean) for op in group)
         for op in group:
@@ -44,7 +44,9 @@ class Formula:
         if not keeps_bits:  # only on the way out, or a rounded maximum would equal none of its values
             outputs = tuple(self._terms.rounded(value, op.dtype) for value, op in zip(outputs, needed))
         outputs = tuple(self._across(TO_BITS, value, op) for value, op in zip(outputs, needed))
-        self.stream = Stream(shape, tuple(self._terms.numbers), outputs)
+        is_coarse = all(tensor.dtype == "bfloat16" or tensor.size == 1 for tensor in (*self.inputs, *self.results))
+        terms = _loosened(tuple(self._terms.numbers), may_merge=is_coarse and min(op.size for op in needed or group) > 1)
+        self.stream = Stream(shape, terms, outputs)
         self.input_types, self.output_types = (
             tuple(KernelTensor(tensor.shape, tensor.dtype) for tensor in side) for side in (self.inputs, self.results)
         )
@@ -53,13 +55,13 @@ class Formula:
         """A value on its way from a buffer, or to one."""
         return self._terms.add(step, [value]) if self._keeps_nan and tensor.dtype == "bfloat16" else value
 
-    def _outside_users(self, tensor: Tensor) -> list[Any]:
+    def outside_users(self, tensor: Tensor) -> list[Any]:
         users: list[Any] = [user for user in tensor.users if user not in self._group]
-        return [user for user in users if not self._is_view(user) or self._outside_users(user)]
+        return [user for user in users if not self._is_view(user) or self.outside_users(user)]
 
     def _last_view(self, op: TensorOp) -> TensorOp:
         """A result that is only ever reshaped is made in that shape."""
-        user, *others = self._outside_users(op)
+        user, *others = self.outside_users(op)
         return self._last_view(user) if not others and self._is_view(user) else op
 
     def _is_view(self, op: Any) -> bool:
@@ -111,6 +113,17 @@ class Formula:
 
     def _can_fold(self, tensor: Any) -> bool:
         return tensor in self._movable and bool(tensor.operands) and is_plain(tensor.operands[0])
+
+
+def _loosened(terms: tuple[Term, ...], *, may_merge: bool) -> tuple[Term, ...]:
+    """A product is merged with a sum only between bfloat16 tensors, where float32's last bit is of no account."""
+    sums = () if may_merge else ("add_binary_tile", "sub_binary_tile", "row_sum")
+    summed = {operand for term in terms if term.name in sums for operand in term.terms}
+    for number in reversed(range(len(terms))):  # the C++ compiler sees through these
+        if number in summed and terms[number].name in ("negative_tile", "copy_dest_values"):
+            summed.update(terms[number].terms)
+    is_loose = (term.name == "mul_binary_tile" and number not in summed for number, term in enumerate(terms))
+    return tuple(term._replace(name=LOOSE_PRODUCT) if loose else term for term, loose in zip(terms, is_loose))
 
 
 def _with_rank(sizes: Shape, rank: int, filler: int = 1) -> Shape:

@@ -18,11 +18,11 @@ from ttc.passes.cluster.plumbing import DOUBLE, Generator, Tensors
 def generate(stream: Stream, inputs: Tensors, outputs: Tensors, chip: Chip) -> Kernel | None:
     """None where the formula needs more registers, buffers or code than a core has."""
     holding = choose_holding(stream, inputs, chip)
-    generator = _HoldingGenerator(stream, inputs, outputs, holding) if holding else _Generator(stream, inputs, outputs)
+    generator = _HoldingGenerator(stream, inputs, outputs, holding) if holding else TileGenerator(stream, inputs, outputs)
     return generator.kernel("elementwise", generator.pieces, chip)
 
 
-class _Generator(Generator):
+class TileGenerator(Generator):
     def __init__(self, stream: Stream, inputs: Tensors, outputs: Tensors) -> None:
         super().__init__(stream, inputs, outputs)
         self.pieces = max(output.tiles for output in outputs)
@@ -101,7 +101,7 @@ class _Generator(Generator):
                 self._write(tile, {output: buffer for _, buffer, output in self._tile_outputs})
 
 
-class _HoldingGenerator(_Generator):
+class _HoldingGenerator(TileGenerator):
     """Its pieces of work are runs of rows, for which it keeps the tiles that it has spread."""
 
     def __init__(self, stream: Stream, inputs: Tensors, outputs: Tensors, holding: Holding) -> None:

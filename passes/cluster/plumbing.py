@@ -16,6 +16,13 @@ DOUBLE = 2  # one tile is moved while the other is worked on
 Tensors = tuple[KernelTensor, ...]
 
 
+def place_of_element(tensor: KernelTensor, index: int) -> tuple[int, int, int]:
+    """The tile, row and column."""
+    (height, width), (down, across) = ir.as_matrices(tensor.shape)[-2:], ir.tile_counts(tensor.shape)[-2:]
+    matrix, row, column = index // (height * width), index // width % height, index % width
+    return (matrix * down + row // TILE) * across + column // TILE, row % TILE, column % TILE
+
+
 class Generator:
     """Terms go by their numbers in the stream."""
 
@@ -65,12 +72,8 @@ class Generator:
         return self._buffer(self._inputs[tensor].dtype, tiles, f"in{tensor}")
 
     def _place(self, element: int) -> tuple[int, int, int]:
-        """The tile, row and column."""
         tensor, index = self._terms[element].detail
-        shape = ir.as_matrices(self._inputs[tensor].shape)
-        (height, width), (down, across) = shape[-2:], ir.tile_counts(shape)[-2:]
-        matrix, row, column = index // (height * width), index // width % height, index % width
-        return (matrix * down + row // TILE) * across + column // TILE, row % TILE, column % TILE
+        return place_of_element(self._inputs[tensor], index)
 
     def _read_elements(self) -> None:
         if self._elements:

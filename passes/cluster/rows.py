@@ -18,6 +18,7 @@ from ttc.hardware.kernels.streams import NEGATIVE_ZERO, ROW_REDUCTIONS, Stream
 from ttc.hardware.targets import TILE, Chip
 from ttc.hardware.tensors import TILE_BYTES
 from ttc.passes.cluster.plumbing import DOUBLE, Generator, Tensors
+from ttc.passes.cluster.sums import steps_of, wide_terms, with_fewer_passes
 
 L1_SHARE = 0.45  # for whole rows of the inputs, as much as a matmul's blocks may take
 
@@ -34,6 +35,7 @@ _THRIFTS = _Thrift(4, False), _Thrift(3, True), _Thrift(1, True)
 
 def generate_rows(stream: Stream, inputs: Tensors, outputs: Tensors, chip: Chip) -> Kernel | None:
     """None where the formula needs more registers, buffers or code than a core has."""
+    stream = with_fewer_passes(stream)
     generators = (_RowGenerator(stream, inputs, outputs, chip, thrift) for thrift in _THRIFTS)
     return next(filter(None, (each.kernel("rowwise", each.rows, chip) for each in generators)), None)
 
@@ -45,11 +47,7 @@ class _RowGenerator(Generator):
         self._reductions_a_pass, self._copies_at_each_use = thrift
         self._width, self._columns = stream.shape[-1], ir.tile_counts(stream.shape)[-1]
         self.rows = KernelTensor(stream.shape, "float32").tiles // self._columns
-        self._wide: set[int] = set()
-        for number, (name, operands, detail) in enumerate(self._terms):
-            varies = detail[-1][-1] != (name == "tensor") if name in ("tensor", "iota") else False  # extent, or step
-            if varies or (name not in ROW_REDUCTIONS and not self._wide.isdisjoint(operands)):
-                self._wide.add(number)
+        self._wide = wide_terms(self._terms)
         leaves = [number for number, term in enumerate(self._terms) if term.name == "tensor"]
         wide = [leaf for leaf in leaves if leaf in self._wide]
         self._held_rows = self._rows_that_fit(wide, chip)
@@ -68,12 +66,15 @@ class _RowGenerator(Generator):
         return min(wanted, int(chip.l1_usable_bytes * L1_SHARE) // max(row_bytes, 1))
 
     def _reductions_by_pass(self) -> list[list[int]]:
-        steps: list[int] = []  # how many reductions lie on the longest path to each term
+        """Each as late as it can be, where it shares more of its work with the others."""
+        reductions = [number for number, term in enumerate(self._terms) if term.name in ROW_REDUCTIONS]
+        latest = [max(steps_of(self._terms))] * len(self._terms)
+        for number, (name, operands, _) in reversed(list(enumerate(self._terms))):
+            for operand in operands:
+                latest[operand] = min(latest[operand], latest[number] - (name in ROW_REDUCTIONS))
         by_step: dict[int, list[int]] = {}
-        for number, term in enumerate(self._terms):
-            steps.append(max((steps[operand] for operand in term.terms), default=0) + (term.name in ROW_REDUCTIONS))
-            if term.name in ROW_REDUCTIONS:
-                by_step.setdefault(steps[-1], []).append(number)
+        for number in reductions:
+            by_step.setdefault(latest[number], []).append(number)
         most = self._reductions_a_pass
         return [
             each[start : start + most] for _, each in sorted(by_step.items()) for start in range(0, len(each), most)

@@ -66,7 +66,7 @@ def fuse_layers(function: Function, context: PassContext) -> None:
     embedding = functools.partial(labels.fuse_embedding_gradient, tables, context)
     gradients: tuple[Pattern, ...]
     gradients = *labels.PATTERNS, embedding, activation_gradients.fuse_gelu_gradient, stacks.choose_layer
-    gradients += (random_masks.compare_random_bits,)
+    gradients += random_masks.PATTERNS
     residuals.keep_relu_results(block)
     rewrite(block, (*NORMAL_FORM, *barriers.PATTERNS, precision.fuse_casts, *layers, *gradients))
     _turn_products(function, context, changed=context.layer_fusion and residuals.recompute_attention(block))

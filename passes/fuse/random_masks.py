@@ -1,11 +1,13 @@
-"""A mask drawn with a known probability, as for dropout, is a comparison of the random bits themselves."""
+"""Fewer steps to the same random masks, which take most of the time of dropout."""
 
 import math
 
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware import dtypes
 from ttc.hardware.formats import FLOAT32_MANTISSA_BITS
+from ttc.passes.fuse.formulas import either_order
 
 _ONE = 0x3F800000  # the bits of 1.0
 
@@ -23,3 +25,15 @@ def compare_random_bits(op: ttir.Less) -> Tensor | None:
                 limit = math.ceil(probability * 2**FLOAT32_MANTISSA_BITS)
                 return build.broadcast(build.less(build.bitcast(fraction, "int32"), limit), op.shape)
     return None
+
+
+def add_scalars_first(op: ttir.Add) -> Tensor | None:
+    """(x + scalar) + number -> x + (scalar + number), as in each step of threefry's key schedule. Integers wrap alike."""
+    if dtypes.is_integer(op.dtype) and isinstance(op.lhs, ttir.Add) and op.rhs.size == 1 < op.size and len(op.lhs.users) == 1:
+        for x, scalar in either_order(op.lhs):
+            if scalar.size == 1:
+                return build.add(x, build.add(scalar, op.rhs))
+    return None
+
+
+PATTERNS = (compare_random_bits, add_scalars_first)

@@ -152,8 +152,10 @@ def tiles_to_write(x: Tensor, walk: Walk) -> Destination:
     assert own
     best, moved = Destination(x, walk.shape, own, walk), walk
     while True:
-        if tiles := moved.tiles(x.shape):
-            best = Destination(x, x.shape, tiles)
+        for seen in x, *(user for user in x.users if isinstance(user, ttir.Reshape)):
+            if tiles := moved.tiles(seen.shape):
+                best = Destination(x, seen.shape, tiles)
+                break
         if len(x.users) != 1 or not isinstance(user := x.users[0], ttir.Reshape | ttir.Permute):
             return best
         if user.block is not x.owner or not (later := moved.after(user)):

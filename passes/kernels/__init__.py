@@ -1,13 +1,23 @@
 """Passes over kernels. They run as a kernel is built, and `ttc opt` runs them on kernels in text."""
 
-from ttc.dialects.kit import Function
+from ttc.dialects.kit import Function, Tensor
 from ttc.dialects.ttkernel import KernelDefinition
+from ttc.hardware.dtypes import bit_width
 from ttc.hardware.kernels.ir import Kernel
+from ttc.hardware.targets import Chip
 from ttc.passes.context import PassContext
 from ttc.passes.kernels.registers import assign_registers, lower_thread
-from ttc.passes.kernels.threads import price, with_threads
+from ttc.passes.kernels.threads import price, streaming_ns, with_threads
 
-__all__ = ["assign_kernel_registers", "lower_thread", "make_threads", "price", "with_threads"]
+__all__ = ["GAIN", "assign_kernel_registers", "is_beyond_l1", "lower_thread", "make_threads", "price", "streaming_ns", "with_threads"]
+
+L1_SHARE = 1 / 16
+GAIN = 1.05  # for less, ttnn's own call is kept, since its times have been measured
+
+
+def is_beyond_l1(x: Tensor, chip: Chip) -> bool:
+    """Kernels are priced against calls through DRAM. That is unfair to a tensor that may lie in L1 between calls."""
+    return x.size * bit_width(x.dtype) / 8 >= L1_SHARE * chip.cores * chip.l1_bytes
 
 
 def assign_kernel_registers(function: Function, context: PassContext) -> None:

@@ -9,18 +9,21 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ttc.dialects.ttkernel import ThreadBuilder, recorded
 from ttc.hardware.costs.constants import FITTED
-from ttc.hardware.costs.kernel import Machine
+from ttc.hardware.costs.kernel import Machine, stream
 from ttc.hardware.errors import CompileError, DeviceError
 from ttc.hardware.kernels import cost
 from ttc.hardware.kernels.by_blocks import check_blocks, grid_of
-from ttc.hardware.kernels.ir import Instruction, Kernel, Work, buffers_of, walk
-from ttc.hardware.kernels.ops import ARITHMETIC, EACH, LOOP, PACKS, PARALLEL, READ_AT, SIGNATURES, THREADS, WRITE_AT
+from ttc.hardware.kernels.ir import Instruction, Kernel, KernelTensor, Work, buffers_of, walk
+from ttc.hardware.kernels.ops import (
+    ARITHMETIC, COPIES, EACH, LOOP, PACKS, PARALLEL, PRODUCTS, READ_AT, SIGNATURES, THREADS, WRITE_AT,
+)
 from ttc.hardware.kernels.verify import check_fit, check_form
 from ttc.hardware.targets import Chip
 from ttc.hardware.tensors import DRAM, TensorSpec, ceil_div
@@ -43,6 +46,12 @@ def price(kernel: Kernel, chip: Chip) -> float:
     """In nanoseconds, with its tensors in DRAM."""
     specs = [TensorSpec(*tensor, "tile", DRAM) for tensor in kernel.tensors]
     return cost.estimate(kernel, specs, Machine(chip, FITTED)).ns
+
+
+def streaming_ns(inputs: Sequence[KernelTensor], outputs: Sequence[KernelTensor], chip: Chip) -> float:
+    """Of a call that does little but move these tensors, from DRAM and back."""
+    given, results = ([TensorSpec(*tensor, "tile", DRAM) for tensor in side] for side in (inputs, outputs))
+    return stream(Machine(chip, FITTED), given, results).finish().ns
 
 
 def with_threads(kernel: Kernel, chip: Chip, *, checks: bool = False) -> Kernel:
@@ -85,9 +94,21 @@ def _sharings(work: Work, chip: Chip) -> Iterator[_Sharing]:
         yield _Sharing(min(coprime, columns), coprime)
     loads = [needs[op] for op in walk(work.body) if op.name == READ_AT]
     for name, count in grid.items():
-        if count > 1 and any(name not in needed or needed == {name} != set(grid) for needed in loads):
-            width, height = (ceil_div(n, ceil_div(n, most)) for n, most in ((count, columns), (pieces // count, rows)))
+        groups = {_group(grid, name, needed) for needed in loads if name in needed}
+        if count > 1 and (max(groups, default=1) > 1 or any(name not in needed for needed in loads)):
+            unit = max((group for group in groups if group <= rows and group < pieces // count), default=1)
+            width, height = _even_share(count, columns), unit * _even_share(pieces // count // unit, rows // unit)
             yield _Sharing(width, width * height, name)
+
+
+def _even_share(count: int, most: int) -> int:
+    return ceil_div(count, ceil_div(count, most))
+
+
+def _group(grid: dict[str, int], across: str, needed: set[str]) -> int:
+    """How many neighbours down a column of cores would load the same block."""
+    others = (name for name in reversed(grid) if name != across)
+    return math.prod(grid[name] for name in itertools.takewhile(lambda name: name not in needed, others))
 
 
 def _needs(body: Sequence[Instruction], grid: dict[str, int]) -> dict[Instruction, set[str]]:
@@ -114,6 +135,7 @@ class _Thread:
         self._needs = _needs(work.body, self._grid) if sharing.across and name == "reader" else {}
         self._outgoing = buffers_of(work.body, WRITE_AT)
         self._builder, self._values = ThreadBuilder(), dict[Any, Any]()
+        self._groups: dict[int, int] = {}  # each size has semaphores of its own
         self._is_own: Int = 1  # 0 on a core that only keeps its row and column company
 
     def built(self) -> tuple[Instruction, ...]:
@@ -123,8 +145,11 @@ class _Thread:
 
     def _control(self, body: Sequence[Instruction]) -> None:
         held: list[int] = []
+        unsettled: set[int] = set()
         for op in body:
             self._builder.location = op.location
+            if op.body and (op.name != EACH or not unsettled.isdisjoint(buffers_of(op.body, *COPIES, *PRODUCTS))):
+                self._settle(unsettled)
             if op.name == PARALLEL:
                 with self._pieces() as counters:
                     self._values |= {name: operand(value) for name, value in counters.items()}
@@ -134,10 +159,17 @@ class _Thread:
                     self._control(op.body)
             elif op.name == EACH:
                 held += self._statement(op)
+                unsettled |= buffers_of(op.body, *PACKS) - self._outgoing
             elif op.name in ARITHMETIC or self._name in SIGNATURES[op.name].threads:
                 self._copy([op])
+        self._settle(unsettled)
         for array in held if self._name == "compute" else ():
             self._queue("cb_pop_front", array)
+
+    def _settle(self, arrays: set[int]) -> None:
+        if arrays and self._name == "compute":
+            self._builder.emit("pack_fence", self._buffers.fence)
+        arrays.clear()
 
     @contextlib.contextmanager
     def _pieces(self) -> Iterator[dict[str, Int]]:
@@ -180,8 +212,6 @@ class _Thread:
             self._copy([op])
             for array in sorted(packed & self._outgoing):
                 self._queue("cb_push_back", array)
-            if packed - self._outgoing:
-                self._builder.emit("pack_fence", self._buffers.fence)
         return loaded
 
     def _load(self, op: Instruction, array: int) -> None:
@@ -195,13 +225,14 @@ class _Thread:
         (columns, cores, across), core = self._sharing, self._core
         needed = set().union(*(self._needs.get(each, ()) for each in walk(op.body) if each.name == READ_AT))
         block = self._buffers.places[array][0], self._work.buffers[array].tiles
+        group = _group(self._grid, across, needed) if across else 1
+        group = cores // columns if group * self._grid.get(across, 0) == math.prod(self._grid.values()) else group
         if across and across not in needed:
             first = core - core % columns
             self._builder.multicast(*block, (operand(first), operand(first + (columns - 1)), columns), 0, fetch)
-        elif across and needed == {across} and cores > columns:
-            first = core % columns
-            group = operand(first), operand(first + (cores - columns)), cores // columns
-            self._builder.multicast(*block, group, 2, fetch)
+        elif group > 1 and cores // columns % group == 0:
+            first, semaphore = core - core // columns % group * columns, 2 * self._groups.setdefault(group, len(self._groups) + 1)
+            self._builder.multicast(*block, (operand(first), operand(first + (group - 1) * columns), group), semaphore, fetch)
         else:
             fetch()
         self._queue("cb_push_back", array)

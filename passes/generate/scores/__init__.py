@@ -5,20 +5,21 @@ That is flash attention, forwards and backwards, whatever is done to its scores.
 
 import functools
 import math
+from collections.abc import Callable
 
 from ttc.dialects import ttir
 from ttc.dialects.kit import Function, Tensor, rewrite, sort_by_use
 from ttc.dialects.kit.rewrite import remove_dead
 from ttc.dialects.ttkernel import KernelDefinition
-from ttc.hardware.dtypes import bit_width
 from ttc.hardware.program import Note
+from ttc.hardware.targets import Chip
 from ttc.passes.context import PassContext
-from ttc.passes.generate.scores.plans import Plan, best_plan
+from ttc.passes.generate.scores.formula import Formula
+from ttc.passes.generate.scores.plans import Plan, best_plan, plan_price
 from ttc.passes.generate.scores.region import Region, find_region
+from ttc.passes.kernels import is_beyond_l1, streaming_ns
 from ttc.passes.kernels.blocks import Unsupported
 from ttc.passes.simplify import NORMAL_FORM
-
-L1_SHARE = 1 / 8  # of all cores' L1; smaller scores may lie there from call to call
 
 
 def fuse_scores(function: Function, context: PassContext) -> None:
@@ -27,8 +28,8 @@ def fuse_scores(function: Function, context: PassContext) -> None:
     chip, is_changed = context.chip, False
     plan_for = functools.cache(lambda formula: best_plan(formula, chip))
     for op in list(function.block.walk()):
-        is_along_rows = isinstance(op, ttir.Softmax | ttir.LogSoftmax | ttir.Max | ttir.Sum) and not op.erased
-        if not is_along_rows or op.input.size * bit_width(op.input.dtype) / 8 < L1_SHARE * chip.cores * chip.l1_bytes:  # type: ignore[attr-defined]
+        is_along_rows = isinstance(op, ttir.Softmax | ttir.LogSoftmax | ttir.Max) and not op.erased
+        if not is_along_rows or not is_beyond_l1(op.input, chip):  # type: ignore[attr-defined]
             continue
         block, before = op.block, set(op.block)
         try:
@@ -36,7 +37,7 @@ def fuse_scores(function: Function, context: PassContext) -> None:
         except Unsupported:
             region = None
         if region and (plan := plan_for(region.formula)):
-            _replace(region, plan)
+            _replace(*_joined_if_faster(region, plan, plan_for, chip))
             sort_by_use(block)
             remove_dead(block)
             context.notes.append(Note("fused", f"{len(plan)} kernels for {math.prod(region.formula.counts):,} scores"))
@@ -46,6 +47,16 @@ def fuse_scores(function: Function, context: PassContext) -> None:
             built.erase()
     if is_changed:
         rewrite(function.block, NORMAL_FORM)
+
+
+def _joined_if_faster(
+    region: Region, plan: Plan, plan_for: Callable[[Formula], Plan | None], chip: Chip
+) -> tuple[Region, Plan]:
+    if (joined := region.joined()) and (other := plan_for(joined.formula)):
+        whole = next(new.result for new, old in zip(joined.formula.exits, region.formula.exits) if new != old)
+        if plan_price(other, chip) < plan_price(plan, chip) + streaming_ns([whole], [whole], chip):
+            return joined, other
+    return region, plan
 
 
 def _replace(region: Region, plan: Plan) -> None:

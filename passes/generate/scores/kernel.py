@@ -62,7 +62,7 @@ def describe(formula: Formula, task: Task) -> tuple[Kernel, tuple[Key, ...], tup
     read = [each.tensor for each in _matrices(formula, terms, exits)]
     read += [formula.terms[number].detail[0] for number in formula.of_kind(terms, "scalar")]
     inputs: list[Key] = [*sorted(set(read)), *(("term", number) for number in task.takes)]
-    outputs: list[Key] = [*task.exits, *(("term", number) for number in task.gives)]
+    outputs: list[Key] = [*dict.fromkeys(each.place.tensor for each in exits), *(("term", number) for number in task.gives)]
     given, results = (
         [own(key) if isinstance(key, int) else _handed(formula, task, key[1])[0] for key in keys]
         for keys, own in ((inputs, formula.inputs.__getitem__), (outputs, lambda key: formula.exits[key].result))
@@ -170,7 +170,7 @@ class _Writer:
         return array
 
     def _give(self, exit_: Exit, value: Tensor) -> None:
-        self._operands.store(exit_.place, self._outputs.index(exit_.place.tensor), build.cast(value, exit_.result.dtype))
+        self._operands.store(exit_.place, self._outputs.index(exit_.place.tensor), value, exit_.result.dtype)
 
     def _ranges(self, axis: int) -> list[Int]:
         """Along an axis, the blocks where the band begins, where it covers them whole, where that ends, and its end."""
@@ -207,7 +207,7 @@ class _Writer:
         for number in task.gives:
             value = builder.read(self._sums[number]) if number in formula.wide else operands.value(number)
             (_, dtype), matrices = _handed(formula, task, number)
-            operands.store(matrices, self._outputs.index(matrices.tensor), build.retype(value, dtype))
+            operands.store(matrices, self._outputs.index(matrices.tensor), value, dtype)
 
     def _along_rows(self, own: _Pass) -> None:
         formula, builder, operands = self._formula, self._builder, self._operands
@@ -265,7 +265,7 @@ class _Writer:
         for term, dtype in dict.fromkeys((each.term, each.narrow_dtype) for each in own.exits):
             axes = [COLUMNS, ROWS] if any(each.sums_columns for each in own.exits) else [COLUMNS]
             factors[term, dtype] = builder.scratch(self._block, dtype, "weights")
-            results[factors[term, dtype]] = build.cast(operands.within(operands.value(term), axes, 0), dtype)
+            results[factors[term, dtype]] = operands.within(operands.value(term), axes, 0)  # the packer rounds it
         builder.assign(results)
         for each in own.exits:
             weights = factors[each.term, each.narrow_dtype]

@@ -65,10 +65,10 @@ class Operands:
                 array = array.window([self.at[axis] * self._side * (d == other) for other in range(2)], shape)
         return array
 
-    def store(self, matrices: Matrices, output: int, value: Tensor) -> None:
+    def store(self, matrices: Matrices, output: int, value: Tensor, dtype: str) -> None:
         place, shape = self._place(matrices, output)
         value = build.swap_last(value) if matrices.tiles.is_transposed else value
-        self._builder.store(build.broadcast(value, shape), place)
+        self._builder.store(build.broadcast(value, shape), place, dtype)
 
     def value(self, root: int) -> Tensor:
         for number in self._formula.needed([root], self.values):

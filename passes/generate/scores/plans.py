@@ -44,13 +44,13 @@ def best_plan(formula: Formula, chip: Chip) -> Plan | None:
     if is_held and not any(each.factor for each in formula.exits):
         return None
     plans = filter(None, (_plan(formula, tasks, chip) for tasks in _divisions(formula)))
-    best = min(plans, key=lambda plan: _price(plan, chip), default=None)
+    best = min(plans, key=lambda plan: plan_price(plan, chip), default=None)
     depth = max(formula.terms[n].detail[0].shape[1] for n in formula.of_kind(range(len(formula.terms)), "product"))
     is_long = depth <= MOST_HEAD_SIZE and formula.counts[-1] >= LONG_ROWS * depth
-    return best if best and ((is_long and not is_held) or _price(best, chip) < _price_apart(formula, chip)) else None
+    return best if best and ((is_long and not is_held) or plan_price(best, chip) < _price_apart(formula, chip)) else None
 
 
-def _price(plan: Plan, chip: Chip) -> float:
+def plan_price(plan: Plan, chip: Chip) -> float:
     return sum(price(call.kernel, chip) for call in plan)
 
 
@@ -70,16 +70,19 @@ def _plan(formula: Formula, tasks: Sequence[Task], chip: Chip) -> Plan | None:
 
 def _divisions(formula: Formula) -> Iterator[list[Task]]:
     band, longest = skipped_band(formula), ceil_div(min(formula.counts[-2:]), TILE)
-    for order, side in (Order.WHOLE, 1), *((Order.ROWS, side) for side in SIDES[longest > 4 :] if side <= longest):
+    for side, across in (1, Order.WHOLE), *((side, Order.ROWS) for side in SIDES[longest > 4 :] if side <= longest):
         tasks = []
         for stage in sorted({each.stage for each in formula.exits}):
             exits = [n for n, each in enumerate(formula.exits) if each.stage == stage]
+            order = across if any(formula.exits[n].sums_columns for n in exits) else Order.ROWS
             apart = tuple(n for n in exits if formula.exits[n].sums_columns and order is Order.ROWS)
             task = Task(stage, order, side, band, tuple(n for n in exits if n not in apart))
             roots = formula.needed(formula.exits[n].term for n in apart)
             tasks.append(dataclasses.replace(task, statistics=tuple(formula.of_kind(roots, *ROW_REDUCTIONS))))
             tasks += [dataclasses.replace(task, order=Order.COLUMNS, exits=apart)] * bool(apart)
-        yield _handing_on(formula, tasks)
+        writers = {(formula.exits[n].place.tensor, position) for position, task in enumerate(tasks) for n in task.exits}
+        if len(writers) == len(dict(writers)):  # one kernel writes all of a tensor
+            yield _handing_on(formula, tasks)
 
 
 def _handing_on(formula: Formula, tasks: Sequence[Task]) -> list[Task]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,10 +16,11 @@ from ttc.hardware.kernels.ir import KernelTensor
 from ttc.hardware.targets import TILE
 from ttc.passes.generate.scores.formula import COLUMNS, ROWS, Exit, Formula, Matrices
 from ttc.passes.generate.scores.reading import BATCH, DEPTH, FREE, Factor, Reader, is_lanewise, is_plain_product
-from ttc.passes.generate.walks import Destination, Walk, tiles_to_write
+from ttc.passes.generate.walks import Destination, Tiles, Walk, tiles_to_write
 from ttc.passes.kernels.blocks import Unsupported
 
 MAX_STEPS = 24  # from the first reduction back to the product
+MOST_HELD = 2  # results as large as the scores, such as a bias's gradient
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,26 @@ class Region:
     def last_of(self, stage: int) -> Op:
         """All that the stage needs is made before this op."""
         return self._ends[stage]
+
+    def joined(self) -> Region | None:
+        """With exits that only lie side by side afterwards written into one tensor, as the gradient of [q, k, v]."""
+        exits, numbers = list(self.formula.exits), {each.replaced: n for n, each in enumerate(self.exits)}
+        for concat in {user for x in numbers for user in x.users if isinstance(user, ttir.Concat)}:
+            parts = [numbers[x] for x in concat.inputs if x in numbers and x.users == [concat]]
+            width, offset = concat.shape[-1] // TILE, 0
+            if len(parts) < len(concat.inputs) or concat.dim % concat.rank != concat.rank - 1:
+                continue
+            destinations = [self.exits[n] for n in parts]
+            if any(x.walk or x.shape != x.replaced.shape or x.shape[-1] % TILE for x in destinations):
+                continue
+            for n, destination in zip(parts, destinations):
+                own, (first, steps, is_transposed) = destination.shape[-1] // TILE, destination.tiles
+                first, *steps = (at // own * width + at % own for at in (first, *steps))  # type: ignore[assignment]
+                place = exits[n].place._replace(tensor=parts[0], tiles=Tiles(first + offset, tuple(steps), is_transposed))
+                exits[n], offset = exits[n]._replace(result=KernelTensor(*concat.spec[:2]), place=place), offset + own
+            whole = [*self.exits[: parts[0]], destinations[0]._replace(replaced=concat), *self.exits[parts[0] + 1 :]]
+            return dataclasses.replace(self, formula=dataclasses.replace(self.formula, exits=tuple(exits)), exits=whole)
+        return None
 
 
 class _Sink(NamedTuple):
@@ -135,7 +157,8 @@ def find_region(anchor: Any) -> Region | None:
         else:
             leaving |= {x: (x, None, stages[x.producer], x.producer) for x in given}  # type: ignore[index, misc]
             stages[op] += 1
-    return _read(anchor, counts, walks, leaving) if anchor in walks and leaving else None
+    held = sum(not sink and x.size == source[0].size for x, sink, *_ in leaving.values())
+    return _read(anchor, counts, walks, leaving) if anchor in walks and leaving and held <= MOST_HELD else None
 
 
 def _read(

@@ -19,7 +19,7 @@ class Unsupported(CompileError):
     """No block kernel does this. A generator then leaves the program as it is."""
 
 
-class Side(enum.Enum):
+class Side(enum.IntEnum):
     """How a dimension lies in the tiles. Where none lies along one of a tile's sides, the values repeat along it."""
 
     PLANES = 0  # each of its elements has tiles of its own
@@ -83,6 +83,9 @@ class Place:
     first: Int
     steps: Shape
     bounds: Mapping[int, tuple[Int, Int]] = field(default_factory=dict)
+
+    def moved(self, tiles: Int) -> Place:
+        return dataclasses.replace(self, first=self.first + tiles)
 
     def tile(self, indices: Sequence[Int]) -> Int:
         """-1 outside."""

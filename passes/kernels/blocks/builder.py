@@ -39,14 +39,14 @@ class BlockBuilder:
     """A value that reads an array sees it as it is when the value is taken, not when it was made."""
 
     def __init__(self, inputs: tuple[KernelTensor, ...], outputs: tuple[KernelTensor, ...]) -> None:
-        self.inputs, self._outputs, self._buffers = inputs, outputs, list[CircularBuffer]()
+        self.inputs, self.outputs, self._buffers = inputs, outputs, list[CircularBuffer]()
         self.thread = ThreadBuilder()
         self.values = Values(self.thread)
 
     def kernel(self, name: str, location: str = "") -> Kernel:
         """Without threads, which `with_threads` makes for a chip."""
         work = Work(tuple(self._buffers), lower_thread(self.thread))
-        return Kernel(name, 1, 1, self.inputs, self._outputs, (), ((), (), ()), location, work=work)
+        return Kernel(name, 1, 1, self.inputs, self.outputs, (), ((), (), ()), location, work=work)
 
     @contextlib.contextmanager
     def _nest(self, counts: Sequence[int], kind: str) -> Iterator[list[Int]]:
@@ -127,9 +127,9 @@ class BlockBuilder:
             tiles = operand(place.tile(indices)), operand(array.tile(indices))
             self.thread.emit(WRITE_AT, tiles[0], len(self.inputs) + place.tensor, array.buffer, tiles[1])
 
-    def store(self, x: Tensor, place: Place) -> None:
-        """`place` counts the outputs alone."""
-        self.assign({(array := self.outgoing(x.shape, x.dtype, f"out{place.tensor}")): x})
+    def store(self, x: Tensor, place: Place, dtype: str) -> None:
+        """`place` counts the outputs alone. The packer rounds float32 to bfloat16."""
+        self.assign({(array := self.outgoing(x.shape, dtype, f"out{place.tensor}")): x})
         self.write(array, place)
 
     def read(self, array: Array) -> Tensor:
@@ -152,8 +152,11 @@ class BlockBuilder:
         while (found := self.values.most_alive(roots, sides))[0] > DST_REGISTERS - _SPARE_REGISTERS - taken:
             if not (steps := [x for x in found[1] if x not in roots]):
                 break
-            spilled.append(steps[0])
-            leaves[steps[0]] = self.kept(steps[0])
+            arrays = {self.scratch(x.shape, x.dtype, sides=self.sides_for(x)): x for x in dict.fromkeys(steps)}
+            for form in dict.fromkeys((array.shape, array.sides) for array in arrays):
+                self.assign({array: x for array, x in arrays.items() if (array.shape, array.sides) == form})
+            leaves |= {x: array for array, x in arrays.items()}
+            spilled += arrays.values()
         yield
         for x in spilled:
             del leaves[x]

@@ -9,6 +9,7 @@ from ttc.dialects import ttir
 from ttc.dialects.ttkernel import ThreadBuilder
 from ttc.hardware import dtypes, formats
 from ttc.hardware.arithmetic import FUNCTIONS
+from ttc.hardware.kernels.tile_math import LOOSE_PRODUCT
 from ttc.passes.kernels.blocks.arrays import FORMATS, Unsupported
 
 _FUNCTIONS = {f"ttir.{row.ttir or name}": name for name, row in FUNCTIONS.items()}
@@ -27,6 +28,14 @@ def bits_of(value: float, dtype: str) -> int:
 
 def function_name(op_name: str) -> str:
     return _FUNCTIONS.get(op_name, op_name)
+
+
+def keeps_bits(op: Any) -> bool:
+    """Whether it is a conversion that leaves its register as it is."""
+    if not isinstance(op, ttir.Conversion) or not {op.dtype, op.input.dtype} <= set(FORMATS):
+        return False
+    is_alike = dtypes.is_float(op.dtype) == dtypes.is_float(op.input.dtype) and op.dtype not in ("bool", "bfloat16")
+    return is_alike or not isinstance(op, ttir.Typecast)
 
 
 def has_lanes(op: Any) -> bool:
@@ -94,6 +103,8 @@ class Lanes:
                 return self._plain("bitwise_xor", dtype, x, self.number(1 if dtype == "bool" else -1, dtype))
             case "logical_and" | "logical_or" | "logical_xor":
                 return self._plain(name.replace("logical", "bitwise"), dtype, *operands)
+            case "multiply" if is_float:
+                return self._tile(LOOSE_PRODUCT, *operands)
             case "isfinite":
                 return self._compared("lt", dtype, self._plain("abs", dtype, x), self.number(np.inf, dtype))
             case "maximum" | "minimum":
@@ -107,7 +118,7 @@ class Lanes:
 
     def _converted(self, op: ttir.Conversion, x: int) -> int:
         source, result = op.input.dtype, op.dtype
-        if not isinstance(op, ttir.Typecast):
+        if keeps_bits(op):
             return x
         if result == "bool":
             return self._compared("ne", source, x, self.number(0, source))

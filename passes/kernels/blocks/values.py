@@ -15,7 +15,7 @@ from ttc.hardware.targets import TILE
 from ttc.hardware.tensors import Shape, TensorSpec
 from ttc.passes.kernels.blocks.arrays import Array, Side, Unsupported
 from ttc.passes.kernels.blocks.indices import Int, linear, operand, unravel
-from ttc.passes.kernels.blocks.lanes import Lanes
+from ttc.passes.kernels.blocks.lanes import Lanes, keeps_bits
 from ttc.passes.statics import in_order
 
 At = tuple[tuple[Side, Int], ...]  # a tile of a tensor: for each dimension, its side and its index along it
@@ -48,23 +48,28 @@ class Values:
         found = (self.leaves.get(each) for each in in_order(x, self.sources))
         return [array for array in found if isinstance(array, Array)]
 
-    def _tiles(self, roots: Sequence[Tensor], at: At) -> tuple[list[Tile], dict[Tile, list[Tile]]]:
-        """All that the roots need, each after its operands; and those operands."""
-        operands: dict[Any, list[Tile]] = {None: [(root, _within(root, at)) for root in roots]}
+    def _unmoved(self, x: Tensor, at: At) -> Tile:
+        at = _within(x, at)
+        if x not in self.leaves and isinstance(x, ttir.Movement):
+            return self._unmoved(x.input, _before(x, at))
+        return self._unmoved(x.input, at) if x not in self.leaves and keeps_bits(x) else (x, at)  # type: ignore[attr-defined]
+
+    def _tiles(self, roots: Sequence[Tensor], at: At) -> tuple[list[Tile], dict[Any, list[Tile]]]:
+        """All that the roots need but numbers, each after its operands; and those operands. The roots are None's."""
+        operands: dict[Any, list[Tile]] = {None: [self._unmoved(root, at) for root in roots]}
 
         def operands_of(tile: Any) -> list[Tile]:
+            """The last is worked out first. Leaves wait until they are needed, which spares registers."""
             if tile not in operands:
-                x, own = tile
-                inner = _before(x, own) if isinstance(x, ttir.Movement) and x not in self.leaves else own
-                operands[tile] = [(source, _within(source, inner)) for source in self.sources(x)]
-            return operands[tile]
+                operands[tile] = [self._unmoved(source, tile[1]) for source in self.sources(tile[0])]
+            return sorted(operands[tile], key=lambda each: bool(self.sources(each[0])))
 
-        # The last is worked out first. Leaves wait until they are needed, which spares registers.
-        order = in_order(None, lambda tile: sorted(operands_of(tile), key=self._is_deep))  # type: ignore[arg-type]
-        return order[:-1], operands  # type: ignore[return-value]
+        order: list[Any] = in_order(None, operands_of)  # type: ignore[arg-type]
+        return [tile for tile in order[:-1] if not self._is_number(tile[0])], operands
 
-    def _is_deep(self, tile: Tile) -> bool:
-        return any(map(self.sources, self.sources(tile[0]))) or isinstance(tile[0], ttir.Elementwise)
+    def _is_number(self, x: Tensor) -> bool:
+        """One instruction makes it, so each use does."""
+        return isinstance(x, ttir.Full) or (isinstance(leaf := self.leaves.get(x), Ramp) and not any(leaf.steps))
 
     def fit(self, x: Tensor, sides: Sequence[Side]) -> bool:
         """Whether it can be worked out with its dimensions along these sides."""
@@ -79,13 +84,12 @@ class Values:
     def most_alive(self, roots: Sequence[Tensor], sides: Sequence[Side]) -> tuple[int, list[Tensor]]:
         """The registers that they take, and what is computed and alive when the most are."""
         order, operands = self._tiles(roots, tuple((side, 0) for side in sides))
-        last = {source: at for at, tile in enumerate([*order, None]) for source in operands[tile]}  # type: ignore[index]
+        last = {source: at for at, tile in enumerate([*order, None]) for source in operands[tile]}
         alive: list[Tile] = []
         worst: list[Tile] = []
         for at, tile in enumerate(order):
-            if not isinstance(tile[0], ttir.Full):
-                alive = [each for each in alive if last[each] >= at] + [tile]
-                worst = max(worst, alive, key=len)
+            alive = [each for each in alive if last[each] > at] + [tile]
+            worst = max(worst, alive, key=len)
         return len(worst), [x for x, _ in worst[:-1] if self.sources(x)]
 
     def registers(self, roots: Sequence[Tensor], at: At) -> list[int]:
@@ -93,24 +97,23 @@ class Values:
         held: dict[Tile, int] = {}
 
         def register(tile: Tile) -> int:
-            x = tile[0]
-            return self._lanes.number(x.fill_value, x.dtype) if isinstance(x, ttir.Full) else held[tile]
+            x, own = tile
+            if tile in held:
+                return held[tile]
+            if x in self.leaves:
+                return self._load(self.leaves[x], own)
+            if isinstance(x, ttir.Full):
+                return self._lanes.number(x.fill_value, x.dtype)
+            if isinstance(x, ttir.Arange):
+                return self._load(Ramp(x.start, tuple(x.step * (d == x.arange_dimension) for d in range(x.rank))), own)
+            return self._lanes.apply(x, [register(each) for each in operands[tile]])
 
         outer = self._thread.location
         for tile in order:
-            x, own = tile
-            self._thread.location = (x.producer and x.producer.location) or outer
-            if x in self.leaves:
-                held[tile] = self._load(self.leaves[x], own)
-            elif isinstance(x, ttir.Arange):
-                steps = tuple(x.step * (d == x.arange_dimension) for d in range(x.rank))
-                held[tile] = self._load(Ramp(x.start, steps), own)
-            elif isinstance(x, ttir.Movement):
-                held[tile] = register(operands[tile][0])
-            elif not isinstance(x, ttir.Full):
-                held[tile] = self._lanes.apply(x, [register(each) for each in operands[tile]])
+            self._thread.location = (tile[0].producer and tile[0].producer.location) or outer
+            held[tile] = register(tile)
         self._thread.location = outer
-        return [register(tile) for tile in operands[None]]  # type: ignore[index]
+        return [register(tile) for tile in operands[None]]
 
     def _load(self, source: Array | Ramp, at: At) -> int:
         thread, indices = self._thread, [index for _, index in at]
