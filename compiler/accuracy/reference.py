@@ -76,10 +76,10 @@ def _on_one_chip(op: Operation, inputs: Sequence[np.ndarray], rounds: bool) -> S
 
 
 def _run_kernel(op: Operation, inputs: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
-    """A user's kernel has no definition but its own code."""
+    """A kernel has no definition but its own code."""
     call = GenericOp((), op.attributes["kernel"].kernel.encoded)
     given = [
-        Contents(as_type(x, value.spec.dtype).astype(dtypes.carrier(value.spec.dtype)))
+        Contents(as_type(x, value.spec.dtype).astype(dtypes.carrier(value.spec.dtype)), padding=0)
         for x, value in zip(inputs, op.inputs)
     ]
     results = call.compute(given)

@@ -87,7 +87,8 @@ class Conv2d(TensorOp, name="ttir.conv2d"):
         (batch, height, width, channels), (out, group_channels, *window) = self.input.shape, self.weight.shape
         fits = channels == group_channels * self.groups and out % self.groups == 0
         self.require(fits, f"cannot convolve {self.input.spec} with {self.weight.spec} in {self.groups} groups")
-        size = shapes.windows(self, (height, width), tuple(window), self.stride, self.padding, self.dilation)
+        sides = tuple((side - 1) * step + 1 for side, step in zip((height, width), getattr(self, "spacing", (1, 1))))
+        size = shapes.windows(self, sides, tuple(window), self.stride, self.padding, self.dilation)
         return TensorSpec((batch, *size, out), self.input.dtype)
 
     @staticmethod
@@ -101,6 +102,19 @@ class Conv2d(TensorOp, name="ttir.conv2d"):
         for (row, column), matrices in zip(np.ndindex(*kernel), weights):
             total = total + windows[:, :, :, row, column].reshape(-1, groups, channels).swapaxes(0, 1) @ matrices
         return _finish(total.swapaxes(0, 1).reshape(-1, out), **others)
+
+
+class SpacedConv2d(Conv2d, name="ttir.spaced_conv2d"):
+    """The pixels of its image first move `spacing` apart, with zeros between them, as in a transposed convolution."""
+
+    spacing: Shape = (1, 1)
+
+    @staticmethod
+    def reference(input: Array, spacing: Shape, **others: Any) -> Array:  # type: ignore[override]
+        sides = ((side - 1) * step + 1 for side, step in zip(input.shape[1:3], spacing))
+        spaced = np.zeros((len(input), *sides, input.shape[3]), input.dtype)
+        spaced[:, :: spacing[0], :: spacing[1]] = input
+        return Conv2d.reference(spaced, **others)
 
 
 class Pool2d(TensorOp):
@@ -120,6 +134,33 @@ class MaxPool2d(Pool2d, name="ttir.max_pool2d"):
     def reference(input: Array, kernel: Shape, stride: Shape, padding: Shape) -> Array:
         lowest = -np.inf if input.dtype.kind == "f" else input.min()
         return Image.of(input.shape, kernel, stride, padding).pooled(input, np.maximum, lowest)
+
+
+class MaxPoolGradient(TensorOp, name="ttir.max_pool2d_gradient"):
+    """Each element of `gradient` goes to the first pixel of its window that no later one beats."""
+
+    input: Tensor
+    gradient: Tensor
+    kernel: Shape
+    stride: Shape
+    padding: Shape
+
+    def infer(self) -> TensorSpec:
+        batch, height, width, channels = self.input.shape
+        size = shapes.windows(self, (height, width), self.kernel, self.stride, self.padding)
+        fits = self.gradient.spec == TensorSpec((batch, *size, channels), self.input.dtype)
+        self.require(fits, f"needs a gradient for each window, not {self.gradient.spec}")
+        return self.input.spec
+
+    @staticmethod
+    def reference(input: Array, gradient: Array, kernel: Shape, stride: Shape, padding: Shape) -> Array:
+        image, places = Image.of(input.shape, kernel, stride, padding), np.arange(input.size).reshape(input.shape)
+        values, where = image.over(input, 0), image.over(places, -1)
+        best, choice = np.zeros_like(gradient), np.full(gradient.shape, -1)
+        for tap in ((slice(None),) * 3 + tap for tap in np.ndindex(*kernel)):
+            wins = (where[tap] >= 0) & ((choice < 0) | ~(best >= values[tap]))
+            best, choice = np.where(wins, values[tap], best), np.where(wins, where[tap], choice)
+        return np.bincount(choice.reshape(-1), gradient.reshape(-1), input.size)
 
 
 class AvgPool2d(Pool2d, name="ttir.avg_pool2d"):

@@ -58,7 +58,12 @@ class ThreadBuilder:
         self.emit("tile_regs_release")
 
     def multicast(
-        self, buffer: int, count: int, cores: tuple[Operand, Operand, Operand], semaphore: int, fetch: Callable[[], None]
+        self,
+        buffer: int,
+        count: int,
+        cores: tuple[Operand, Operand, Operand],
+        semaphore: int,
+        fetch: Callable[[], None],
     ) -> None:
         """Fills reserved tiles on a rectangle of cores. Its first core fetches them, and sends once all have room.
 

@@ -151,7 +151,9 @@ def grid_of(loop: Instruction) -> tuple[dict[str, int], Sequence[Instruction]]:
 
 
 def _turns(loop: Instruction, bounds: Sequence[Any]) -> range:
-    _require(not any(map(np.ndim, bounds)) and bounds[2] > 0, loop, "a loop's bounds must be the same for a whole block")
+    _require(
+        not any(map(np.ndim, bounds)) and bounds[2] > 0, loop, "a loop's bounds must be the same for a whole block"
+    )
     return range(*map(int, bounds))
 
 
@@ -189,7 +191,9 @@ class _ValuedWalk(_Walk):
             block = self._get(*operands[:2])
             self._dst[operands[2]] = block if name == "copy_tile" else block.mT.copy()
         elif name == "pack_tile_at":
-            self._set(operands[1], operands[2], tiles.in_buffer(self._dst[operands[0]], self.buffers[operands[1]].dtype))
+            self._set(
+                operands[1], operands[2], tiles.in_buffer(self._dst[operands[0]], self.buffers[operands[1]].dtype)
+            )
         elif name == "matmul_block":
             self._factors.append(self._step_of_product(instruction, *operands))
         elif name == "pack_block":

@@ -29,7 +29,9 @@ def streamed_inputs(formula: Stream) -> list[int]:
 def with_shape(formula: Stream, shape: Shape) -> Stream:
     whole = as_matrices(shape)
     detail = whole, whole, (0,) * len(whole), whole
-    terms = (term._replace(detail=(term.detail[0], *detail)) if term.name == "tensor" else term for term in formula.terms)
+    terms = (
+        term._replace(detail=(term.detail[0], *detail)) if term.name == "tensor" else term for term in formula.terms
+    )
     return Stream(shape, tuple(terms), formula.outputs)
 
 

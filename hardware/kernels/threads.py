@@ -93,7 +93,9 @@ class Core:
                 wanted = f"semaphore {number} to reach {count}, which stands at {self.semaphores[number]}"
             else:
                 ring, room = self.rings[instruction.operands[0]], "room for " * (instruction.name == "cb_reserve_back")
-                wanted = f"{room}{count} tile{'s' * (count > 1)} in {ring}, which holds {ring.held} of {ring.buffer.tiles}"
+                wanted = (
+                    f"{room}{count} tile{'s' * (count > 1)} in {ring}, which holds {ring.held} of {ring.buffer.tiles}"
+                )
             lines.append(f"{name} waits at {instruction.location or instruction.name} for {wanted}")
         return lines
 
@@ -197,7 +199,9 @@ class Core:
         for peer in self._receivers(instruction, first, last):
             ring = peer.rings[buffer]
             is_ready = ring.reserved >= count and (ring.pushed - own.pushed) % own.buffer.tiles == 0
-            _require(is_ready, instruction, f"core {peer.index} has not reserved the same tiles of {own} as core {first}")
+            _require(
+                is_ready, instruction, f"core {peer.index} has not reserved the same tiles of {own} as core {first}"
+            )
             peer.receive(self, buffer, count)
 
     def _tile_id(self, instruction: Instruction, index: int, row: int, column: int) -> int:

@@ -16,14 +16,19 @@ def check_formula(kernel: Kernel, formula: Stream) -> None:
         _check_member(kernel, formula)
         return
     first = kernel.inputs[: len(kernel.inputs) - (formula.members - 1) * len(_streamed(formula))]
-    _require(formula.members > 1 and first and len(kernel.outputs) == formula.members * len(formula.outputs), "it has other members")
+    _require(
+        formula.members > 1 and first and len(kernel.outputs) == formula.members * len(formula.outputs),
+        "it has other members",
+    )
     for member, _ in members_of(kernel):
         assert member.formula
         _check_member(member, member.formula)
 
 
 def _streamed(formula: Stream) -> list[int]:
-    is_whole = all(len(term.detail) == {"tensor": 5, "element": 2}.get(term.name, len(term.detail)) for term in formula.terms)
+    is_whole = all(
+        len(term.detail) == {"tensor": 5, "element": 2}.get(term.name, len(term.detail)) for term in formula.terms
+    )
     _require(is_whole and formula.outputs and streamed_inputs(formula), "it can have only one member")
     return streamed_inputs(formula)
 

@@ -100,11 +100,16 @@ class _Fuser:
         products = [(x, found) for x in formula.inputs if x in movable and (found := product_of(x))]
         if not products or context.precision.activations or not is_beyond_l1(products[-1][0], context.chip):
             return False
-        (call, product), stream = max(products, key=lambda pair: list(formula.last.block).index(pair[0])), formula.stream
+        (call, product), stream = (
+            max(products, key=lambda pair: list(formula.last.block).index(pair[0])),
+            formula.stream,
+        )
         others = [user for user in formula.outside_users(call) if user not in formula.replaced]
         if others and _reaches(others, formula.inputs):
             return False
-        before, kept = (tuple(KernelTensor(x.shape, x.dtype) for x in side) for side in (call.operands, [call] * bool(others)))
+        before, kept = (
+            tuple(KernelTensor(x.shape, x.dtype) for x in side) for side in (call.operands, [call] * bool(others))
+        )
         key = product, before, stream, formula.input_types, formula.inputs[call], formula.output_types + kept
         if key not in self._kernels:
             self._kernels[key] = generate_product(*key, context.chip)
@@ -189,7 +194,11 @@ def _replace(formula: Formula, kernel: Kernel) -> None:
 
 
 def _reaches(ops: Sequence[Op], tensors: Collection[Tensor]) -> bool:
-    return any(x.producer in ops for root in tensors for x in in_order(root, lambda x: x.producer.operands if x.producer else ()))
+    return any(
+        x.producer in ops
+        for root in tensors
+        for x in in_order(root, lambda x: x.producer.operands if x.producer else ())
+    )
 
 
 def _take_over(formula: Formula, results: Sequence[Tensor]) -> None:

@@ -118,7 +118,9 @@ class Terms:
             return self.constant(value, op.dtype)
 
         match op:  # a quotient of two bfloat16 lies too far from a tie for the inverse's error to change its rounding
-            case ttnn.Div(_, int() | float() as divisor) if op.dtype == "bfloat16" and 2.0**-100 < abs(divisor) < 2.0**100:
+            case ttnn.Div(_, int() | float() as divisor) if (
+                op.dtype == "bfloat16" and 2.0**-100 < abs(divisor) < 2.0**100
+            ):
                 stored = np.int32(bits_of(divisor, op.dtype)).view(np.float32)
                 return apply("multiply", operands[0], self.constant(1 / float(stored), "float32"))
         if _tile_op(function, op.dtype):

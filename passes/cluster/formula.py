@@ -45,7 +45,9 @@ class Formula:
             outputs = tuple(self._terms.rounded(value, op.dtype) for value, op in zip(outputs, needed))
         outputs = tuple(self._across(TO_BITS, value, op) for value, op in zip(outputs, needed))
         is_coarse = all(tensor.dtype == "bfloat16" or tensor.size == 1 for tensor in (*self.inputs, *self.results))
-        terms = _loosened(tuple(self._terms.numbers), may_merge=is_coarse and min(op.size for op in needed or group) > 1)
+        terms = _loosened(
+            tuple(self._terms.numbers), may_merge=is_coarse and min(op.size for op in needed or group) > 1
+        )
         self.stream = Stream(shape, terms, outputs)
         self.input_types, self.output_types = (
             tuple(KernelTensor(tensor.shape, tensor.dtype) for tensor in side) for side in (self.inputs, self.results)

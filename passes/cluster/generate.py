@@ -18,7 +18,9 @@ from ttc.passes.cluster.plumbing import DOUBLE, Generator, Tensors
 def generate(stream: Stream, inputs: Tensors, outputs: Tensors, chip: Chip) -> Kernel | None:
     """None where the formula needs more registers, buffers or code than a core has."""
     holding = choose_holding(stream, inputs, chip)
-    generator = _HoldingGenerator(stream, inputs, outputs, holding) if holding else TileGenerator(stream, inputs, outputs)
+    generator = (
+        _HoldingGenerator(stream, inputs, outputs, holding) if holding else TileGenerator(stream, inputs, outputs)
+    )
     return generator.kernel("elementwise", generator.pieces, chip)
 
 

@@ -69,7 +69,14 @@ def _is_row(extent: tuple[int, ...]) -> bool:
 
 class _Epilogue:
     def __init__(
-        self, builder: BlockBuilder, product: Product, block: Blocking, stream: Stream, first: int, position: int, dtype: str
+        self,
+        builder: BlockBuilder,
+        product: Product,
+        block: Blocking,
+        stream: Stream,
+        first: int,
+        position: int,
+        dtype: str,
     ) -> None:
         self._builder, self._product, self._block, self._stream = builder, product, block, stream
         self._first, self._position, self._dtype = first, position, dtype
@@ -112,7 +119,9 @@ class _Epilogue:
         moves_bits = any(term.name in (FROM_BITS, TO_BITS) for term in terms)
 
         def copied(array: Array) -> int:
-            return thread.tile("copy_tile", array.buffer, operand(array.tile([indices[0] * (array.shape[0] > 1), indices[1]])))
+            return thread.tile(
+                "copy_tile", array.buffer, operand(array.tile([indices[0] * (array.shape[0] > 1), indices[1]]))
+            )
 
         def product() -> int:
             if -1 not in held:

@@ -31,7 +31,7 @@ def _in_order(values: Sequence[Any], order: Order) -> tuple[Any, ...]:
     return tuple(values[d] for d in order)
 
 
-def _reordered(op: Any, operands: dict[Tensor, Tensor], order: Order) -> Tensor:
+def reordered(op: Any, operands: dict[Tensor, Tensor], order: Order) -> Tensor:
     changes: dict[str, Any] = {}
     match op:
         case ttir.Slice():
@@ -124,7 +124,7 @@ class _Region:
         for op in self._ops:
             with op.before():
                 moved |= {x: build.permute(x, order) for x in op.operands if x not in moved}
-                moved[op] = _reordered(op, moved, order)
+                moved[op] = reordered(op, moved, order)
                 if users := self._outside_users(op):
                     back = op.successor = build.unpermute(moved[op], order)
                     for user in users:
@@ -133,7 +133,7 @@ class _Region:
             op.erase()
 
 
-def _takes_any_order(op: Any) -> bool:
+def takes_any_order(op: Any) -> bool:
     fits = isinstance(op, _ANY_ORDER) or (isinstance(op, _REDUCTIONS) and op.keep_dim)
     return fits and op.rank > 2 and op.size > 0 and all(x.rank == op.rank and x.size for x in op.operands)
 
@@ -144,7 +144,7 @@ def _is_transposed(x: Tensor) -> bool:
 
 def reorder_regions(function: Function, context: PassContext) -> bool:
     """Says whether it changed anything."""
-    ops: list[Any] = [op for op in function.block.walk() if _takes_any_order(op)]
+    ops: list[Any] = [op for op in function.block.walk() if takes_any_order(op)]
     if not (seeds := [op for op in ops if any(map(_is_transposed, op.operands))]):
         return False
     statics, is_changed = Statics(function, context), False

@@ -101,7 +101,10 @@ class Walk(NamedTuple):
             return None
         for is_transposed, dimensions in (False, (1, 2)), (True, (2, 1)):
             sides = zip(dimensions, moves[-2:], self.shape[-2:])
-            if all(seen[d] == size == 1 or (move == (d, 1) and (size == seen[d] or not size % TILE)) for d, move, size in sides):
+            if all(
+                seen[d] == size == 1 or (move == (d, 1) and (size == seen[d] or not size % TILE))
+                for d, move, size in sides
+            ):
                 first, *steps = (
                     sum(units[d] * (at // TILE if d else at) for d, at in parts)
                     for parts in (enumerate(starts), *([move] for move in moves[:-2]))
@@ -177,7 +180,9 @@ def affine(x: Tensor, walk: Walk | None) -> tuple[int, Shape] | None:
             return own and (own.offset, own.steps)
         case ttir.Movement(source):
             return affine(source, walk.before(x))
-        case ttir.Conversion(source) if min(map(dtypes.bit_width, (x.dtype, source.dtype))) >= 32 == dtypes.bit_width(x.dtype):
+        case ttir.Conversion(source) if (
+            min(map(dtypes.bit_width, (x.dtype, source.dtype))) >= 32 == dtypes.bit_width(x.dtype)
+        ):
             return affine(source, walk)
         case ttir.Add() | ttir.Subtract() | ttir.Multiply():
             a = affine(x.lhs, walk.of_operand(x.shape, x.lhs.shape))

@@ -9,7 +9,16 @@ from ttc.passes.context import PassContext
 from ttc.passes.kernels.registers import assign_registers, lower_thread
 from ttc.passes.kernels.threads import price, streaming_ns, with_threads
 
-__all__ = ["GAIN", "assign_kernel_registers", "is_beyond_l1", "lower_thread", "make_threads", "price", "streaming_ns", "with_threads"]
+__all__ = [
+    "GAIN",
+    "assign_kernel_registers",
+    "is_beyond_l1",
+    "lower_thread",
+    "make_threads",
+    "price",
+    "streaming_ns",
+    "with_threads",
+]
 
 L1_SHARE = 1 / 16
 GAIN = 1.05  # for less, ttnn's own call is kept, since its times have been measured
@@ -30,7 +39,10 @@ def make_threads(function: Function, context: PassContext) -> None:
     """For the kernels that are only described so far. Every index of theirs is checked first."""
     made: dict[str, Kernel] = {}
     for op in function.block.walk():
-        if isinstance(definition := getattr(op, "kernel", None), KernelDefinition) and not definition.kernel.has_threads:
+        if (
+            isinstance(definition := getattr(op, "kernel", None), KernelDefinition)
+            and not definition.kernel.has_threads
+        ):
             if (key := definition.kernel.encoded) not in made:
                 made[key] = with_threads(definition.kernel, context.chip, checks=True)
             op.update(kernel=KernelDefinition.of(made[key]))

@@ -22,7 +22,17 @@ from ttc.hardware.kernels import cost
 from ttc.hardware.kernels.by_blocks import check_blocks, grid_of
 from ttc.hardware.kernels.ir import Instruction, Kernel, KernelTensor, Work, buffers_of, walk
 from ttc.hardware.kernels.ops import (
-    ARITHMETIC, COPIES, EACH, LOOP, PACKS, PARALLEL, PRODUCTS, READ_AT, SIGNATURES, THREADS, WRITE_AT,
+    ARITHMETIC,
+    COPIES,
+    EACH,
+    LOOP,
+    PACKS,
+    PARALLEL,
+    PRODUCTS,
+    READ_AT,
+    SIGNATURES,
+    THREADS,
+    WRITE_AT,
 )
 from ttc.hardware.kernels.verify import check_fit, check_form
 from ttc.hardware.targets import Chip
@@ -231,8 +241,13 @@ class _Thread:
             first = core - core % columns
             self._builder.multicast(*block, (operand(first), operand(first + (columns - 1)), columns), 0, fetch)
         elif group > 1 and cores // columns % group == 0:
-            first, semaphore = core - core // columns % group * columns, 2 * self._groups.setdefault(group, len(self._groups) + 1)
-            self._builder.multicast(*block, (operand(first), operand(first + (group - 1) * columns), group), semaphore, fetch)
+            first, semaphore = (
+                core - core // columns % group * columns,
+                2 * self._groups.setdefault(group, len(self._groups) + 1),
+            )
+            self._builder.multicast(
+                *block, (operand(first), operand(first + (group - 1) * columns), group), semaphore, fetch
+            )
         else:
             fetch()
         self._queue("cb_push_back", array)

@@ -16,6 +16,8 @@ from ttc.hardware.tensors import Shape
 from ttc.passes.legalize import transposed
 from ttc.passes.legalize.reader import Source, handles
 
+LEAST_BATCH = 8  # for kernels on images by pixel, where the batch is padded to a tile
+
 
 def _factors(op: Source) -> tuple[Tensor, Tensor]:
     """The operands in the result's type. The matrix unit can widen bfloat16 itself."""
@@ -96,6 +98,33 @@ def convolution(op: Source) -> Tensor:
     order = [numbers.output_batch_dimension, *numbers.output_spatial_dimensions, numbers.output_feature_dimension]
     groups, batch_groups = op.attribute("feature_group_count"), op.attribute("batch_group_count")
     geometry = _Geometry(strides, padding, dilations, groups, _precision(op))
+    is_plain = rank == 2 and max(*strides, *dilations, groups, batch_groups) == 1 and min(map(min, padding)) >= 0
+    if is_plain and max(spacing) > 1 and image.shape[0] >= LEAST_BATCH and op.spec.size:
+        edges = (*padding[0], *padding[1])
+        spaced = ttir.SpacedConv2d(
+            image, kernel, strides, edges, dilations, 1, precision=geometry.precision, spacing=spacing
+        )
+        return build.unpermute(spaced, order)
+    return _with_spacing(image, kernel, geometry, spacing, batch_groups, order, op.spec.shape)
+
+
+def spell_out_spacing(op: ttir.SpacedConv2d) -> Tensor:
+    geometry = _Geometry(op.stride, [op.padding[:2], op.padding[2:]], op.dilation, op.groups, op.precision)  # type: ignore[list-item]
+    op.require(not op.bias and not op.activation, "takes no bias and no activation")
+    return _with_spacing(op.input, op.weight, geometry, op.spacing, 1, range(4), op.shape)
+
+
+def _with_spacing(
+    image: Tensor,
+    kernel: Tensor,
+    geometry: _Geometry,
+    spacing: Shape,
+    batch_groups: int,
+    order: Sequence[int],
+    shape: Shape,
+) -> Tensor:
+    """The result has `shape`, which `order` permutes to [batch, ..., out]."""
+    (strides, padding, dilations, groups, _), rank = dataclasses.astuple(geometry), image.rank - 2
     is_transposed = max(spacing, default=1) > 1 == max(*strides, *dilations, batch_groups)
     if is_transposed and transposed.has_phases(image, kernel, spacing, padding):
 
@@ -107,7 +136,7 @@ def convolution(op: Source) -> Tensor:
         larger = build.unpermute(transposed.by_shuffle(image, kernel, spacing, padding, convolve), order)
         starts = dict(zip(order[1:], transposed.first_pixels(kernel, spacing, padding)))
         begins = [starts.get(d, 0) for d in range(larger.rank)]
-        return build.slice_(larger, begins, [begin + size for begin, size in zip(begins, op.spec.shape)])
+        return build.slice_(larger, begins, [begin + size for begin, size in zip(begins, shape)])
     if any(step > 1 for step in spacing) or any(edge < 0 for pair in padding for edge in pair):
         image = build.pad(image, 0, [(0, 0), *padding, (0, 0)], [0, *(step - 1 for step in spacing), 0])
         padding = [(0, 0)] * rank

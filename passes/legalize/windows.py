@@ -8,11 +8,15 @@ from dataclasses import dataclass
 from ttc.dialects import ttir
 from ttc.dialects.kit import Tensor
 from ttc.dialects.ttir import build
+from ttc.hardware.dtypes import NATIVE_FLOATS
 from ttc.hardware.tensors import Shape
 from ttc.passes.legalize.combining import Combiner, Elements
+from ttc.passes.legalize.products import LEAST_BATCH
 from ttc.passes.legalize.reader import Source, handles
 from ttc.passes.legalize.reduce import inputs_and_initial
 from ttc.passes.sliding import slide
+
+MOST_POOL_SIDE = 4  # a kernel has code for each tap
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,13 @@ class Window:
     @property
     def active(self) -> list[int]:
         return [d for d, size in enumerate(self.sizes) if (size, self.strides[d], self.padding[d]) != (1, 1, (0, 0))]
+
+    def of_images(self) -> tuple[Shape, Shape, Shape, Shape]:
+        """With two active dimensions of four: the order that puts them in the middle, and a pool's attributes."""
+        spatial = self.active
+        batch, channels = (d for d in range(4) if d not in spatial)
+        sizes, strides = (tuple(values[d] for d in spatial) for values in (self.sizes, self.strides))
+        return (batch, *spatial, channels), sizes, strides, tuple(edge for d in spatial for edge in self.padding[d])
 
     @property
     def is_dilated(self) -> bool:
@@ -103,11 +114,29 @@ def _pool(x: Tensor, window: Window, combiner: Combiner) -> Tensor | None:
     spatial = window.active
     if any(not 0 <= edge <= window.sizes[d] // 2 for d in spatial for edge in window.padding[d]):
         return None
-    batch, channels = (d for d in range(4) if d not in spatial)
-    order = (batch, *spatial, channels)
-    sizes, strides = (tuple(values[d] for d in spatial) for values in (window.sizes, window.strides))
-    padding = tuple(edge for d in spatial for edge in window.padding[d])
+    order, sizes, strides, padding = window.of_images()
     return build.unpermute(kind(build.permute(x, order), sizes, strides, padding), order)
+
+
+def _pool_gradient(op: Source, x: Tensor, source: Tensor, window: Window, combiner: Combiner) -> Tensor | None:
+    """Of a max pool over a batch of images, for which there are kernels."""
+    block, spatial = op.block(0), window.active
+    test, *rest = (view.operation for view in block.operations)
+    if len(rest) != 1 or test.name != "stablehlo.compare" or list(test.operands) != list(block.arguments):
+        return None
+    is_largest = Source(op.reader, test, "", [], op.location).enum("comparison_direction") == "GE"
+    if not is_largest or combiner.kind != "add" or x.dtype not in NATIVE_FLOATS or x.rank != 4 or len(spatial) != 2:
+        return None
+    order, sizes, strides, padding = window.of_images()
+    if (
+        x.shape[order[0]] < LEAST_BATCH
+        or max(*sizes, *strides) > MOST_POOL_SIDE
+        or not 0 <= min(padding) <= max(padding) < min(sizes)
+    ):
+        return None
+    return build.unpermute(
+        ttir.MaxPoolGradient(build.permute(x, order), build.permute(source, order), sizes, strides, padding), order
+    )
 
 
 @handles("select_and_scatter")
@@ -118,6 +147,8 @@ def select_and_scatter(op: Source) -> Tensor:
     result = build.broadcast(initial, x.shape)
     if source.size == 0:
         return result
+    if pooled := _pool_gradient(op, x, source, window, combiner):
+        return combiner.start_from([initial], [pooled])[0]
     padded, real = (build.pad(t, 0, window.padding) for t in (x, build.full(True, x.shape, "bool")))
     spans = [(count - 1) * stride + 1 for count, stride in zip(source.shape, window.strides)]
     offsets = list(itertools.product(*map(range, window.sizes)))

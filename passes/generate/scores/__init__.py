@@ -65,7 +65,9 @@ def _replace(region: Region, plan: Plan) -> None:
     for call in plan:
         exits = [region.exits[key] for key in call.outputs if isinstance(key, int)]
         with region.last_of(call.stage).before(region.location):
-            results = ttir.KernelCall(tuple(tensors[key] for key in call.inputs), KernelDefinition.of(call.kernel)).results
+            results = ttir.KernelCall(
+                tuple(tensors[key] for key in call.inputs), KernelDefinition.of(call.kernel)
+            ).results
             tensors |= {key: result for key, result in zip(call.outputs, results) if not isinstance(key, int)}
             replacements += [(each.replaced, each.fitted(result)) for each, result in zip(exits, results)]
     for old, new in replacements:

@@ -13,7 +13,9 @@ def skipped_band(formula: Formula) -> int | None:
     rows, columns = formula.counts[-2:]
     for band in formula.of_kind(everything, "band"):
         values = _outside(formula, band)
-        maxima, sums = ([formula.terms[n].operands[0] for n in formula.of_kind(everything, kind)] for kind in ("row_max", "row_sum"))
+        maxima, sums = (
+            [formula.terms[n].operands[0] for n in formula.of_kind(everything, kind)] for kind in ("row_max", "row_sum")
+        )
         wide = [each for each in formula.exits if each.term in formula.wide]
         adds_nothing = all(values[term] == 0 for term in (*sums, *(each.term for each in wide)))
         fills = [values[term] for term in maxima]

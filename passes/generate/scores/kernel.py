@@ -62,7 +62,10 @@ def describe(formula: Formula, task: Task) -> tuple[Kernel, tuple[Key, ...], tup
     read = [each.tensor for each in _matrices(formula, terms, exits)]
     read += [formula.terms[number].detail[0] for number in formula.of_kind(terms, "scalar")]
     inputs: list[Key] = [*sorted(set(read)), *(("term", number) for number in task.takes)]
-    outputs: list[Key] = [*dict.fromkeys(each.place.tensor for each in exits), *(("term", number) for number in task.gives)]
+    outputs: list[Key] = [
+        *dict.fromkeys(each.place.tensor for each in exits),
+        *(("term", number) for number in task.gives),
+    ]
     given, results = (
         [own(key) if isinstance(key, int) else _handed(formula, task, key[1])[0] for key in keys]
         for keys, own in ((inputs, formula.inputs.__getitem__), (outputs, lambda key: formula.exits[key].result))
@@ -87,7 +90,13 @@ def _handed(formula: Formula, task: Task, term: int) -> tuple[KernelTensor, Matr
 
 class _Writer:
     def __init__(
-        self, formula: Formula, task: Task, builder: BlockBuilder, terms: list[int], inputs: list[Key], outputs: list[Key]
+        self,
+        formula: Formula,
+        task: Task,
+        builder: BlockBuilder,
+        terms: list[int],
+        inputs: list[Key],
+        outputs: list[Key],
     ) -> None:
         self._formula, self._task, self._builder, self._terms, self._outputs = formula, task, builder, terms, outputs
         self._numbers = {key: number for number, key in enumerate(inputs)}
@@ -110,7 +119,11 @@ class _Writer:
         masks = [number for number in task.gives if number in formula.wide]
         for level in range(max(levels.values()) + 1):
             reductions = [n for n in formula.of_kind(self._terms, *ROW_REDUCTIONS) if levels[n] == level + 1]
-            exits = [each for each in self._exits if (each.factor or each.place.goes_along_rows) and levels[each.term] == level]
+            exits = [
+                each
+                for each in self._exits
+                if (each.factor or each.place.goes_along_rows) and levels[each.term] == level
+            ]
             roots = [*(formula.terms[number].operands[0] for number in reductions), *(each.term for each in exits)]
             terms = formula.needed(roots, {*narrow, *task.takes, *(makers if task.keeps_rows else ())})
             own = _Pass(reductions, exits, [n for n in masks if n in terms and n not in makers], terms, [])
@@ -178,7 +191,9 @@ class _Writer:
         if self._task.band is None:
             return [0, 0, blocks, blocks]
         low, high = self._formula.terms[self._task.band].detail
-        low, high, own = (low, high, self._operands.at[ROWS]) if axis == COLUMNS else (-high, -low, self._operands.at[COLUMNS])
+        low, high, own = (
+            (low, high, self._operands.at[ROWS]) if axis == COLUMNS else (-high, -low, self._operands.at[COLUMNS])
+        )
         shifts = low // size, -(-(low - 1) // size) + 1, (high + 1) // size, -(-high // size) + 1
         ends = [greatest(0, least(blocks, own + shift)) for shift in shifts]
         ends[:2] = ends[:2] if low > 1 - self._formula.counts[ROWS + COLUMNS - axis] else (0, 0)
@@ -231,7 +246,9 @@ class _Writer:
             self._at_block(own, 0)
             return
         ends = self._ranges(COLUMNS)
-        parts = zip(ends, ends[1:], (False, True, False)) if self._task.band in own.terms else [(ends[0], ends[3], False)]
+        parts = (
+            zip(ends, ends[1:], (False, True, False)) if self._task.band in own.terms else [(ends[0], ends[3], False)]
+        )
         for start, stop, is_inside in parts:
             if start != stop:
                 with builder.loop(start, stop) as block, operands.scope({COLUMNS: block}):
@@ -250,12 +267,16 @@ class _Writer:
         bit = builder.ramp(block, (0, 0), (1, 1))
         for number in own.terms:
             if number in self._words:
-                operands.values[number] = build.retype(build.and_(build.shift_right_logical(self._words[number], bit), 1), "bool")
+                operands.values[number] = build.retype(
+                    build.and_(build.shift_right_logical(self._words[number], bit), 1), "bool"
+                )
             elif ("row", number) in sums and number not in own.keeps:
                 operands.values[number] = builder.read(sums["row", number].window([block], self._block))
         results = {sums["row", number].window([block], self._block): operands.value(number) for number in own.keeps}
         for number in own.reductions:
-            value = operands.within(operands.value(formula.terms[number].operands[0]), [COLUMNS], _identity(formula, number))
+            value = operands.within(
+                operands.value(formula.terms[number].operands[0]), [COLUMNS], _identity(formula, number)
+            )
             fold = build.maximum if formula.terms[number].kind == "row_max" else build.add
             results[sums[number]] = fold(builder.read(sums[number]), value)
         for number in own.masks:
@@ -273,7 +294,9 @@ class _Writer:
                 self._give(each, builder.read(weights))
             elif each.sums_columns:
                 total = sums[each].window([block if self._task.order is Order.WHOLE else 0], sums[each].shape[1:])
-                turned = operands.upright(each.factor._replace(axes=(None, ROWS)), operands.array(each.factor).transposed)
+                turned = operands.upright(
+                    each.factor._replace(axes=(None, ROWS)), operands.array(each.factor).transposed
+                )
                 builder.multiply(total, turned, weights, 1)
             else:
                 builder.multiply(sums[each], weights, operands.array(each.factor), is_later)

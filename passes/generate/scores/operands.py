@@ -98,7 +98,9 @@ class Operands:
             return self.ramp(*detail, dtype)
         (low, high), (rows, columns), planes = detail, self._formula.counts[-2:], (0,) * (len(self.at) - 2)
         distance = self.ramp(0, (*planes, -1, 1))
-        tests = [build.less(distance, high + 1)] * (high < columns - 1) + [build.greater(distance, low - 1)] * (low > 1 - rows)
+        tests = [build.less(distance, high + 1)] * (high < columns - 1) + [build.greater(distance, low - 1)] * (
+            low > 1 - rows
+        )
         return build.and_(*tests) if len(tests) > 1 else tests[0]
 
     def upright(self, key: Matrices, array: Array) -> Array:
@@ -113,7 +115,9 @@ class Operands:
     def ramp(self, first: int, steps: Sequence[int], dtype: str = "int32") -> Tensor:
         units = [*steps[:-2], *(build.number(step * self.size, "int32") for step in steps[-2:])]
         shape = tuple(self.size if step else 1 for step in steps[-2:])
-        return self._builder.ramp(linear(first, [index or 0 for index in self.at], units), tuple(steps[-2:]), shape, dtype)
+        return self._builder.ramp(
+            linear(first, [index or 0 for index in self.at], units), tuple(steps[-2:]), shape, dtype
+        )
 
     def within(self, value: Tensor, axes: Sequence[int], fill: float) -> Tensor:
         """With `fill` past the scores' end along these axes."""

@@ -47,7 +47,9 @@ def best_plan(formula: Formula, chip: Chip) -> Plan | None:
     best = min(plans, key=lambda plan: plan_price(plan, chip), default=None)
     depth = max(formula.terms[n].detail[0].shape[1] for n in formula.of_kind(range(len(formula.terms)), "product"))
     is_long = depth <= MOST_HEAD_SIZE and formula.counts[-1] >= LONG_ROWS * depth
-    return best if best and ((is_long and not is_held) or plan_price(best, chip) < _price_apart(formula, chip)) else None
+    return (
+        best if best and ((is_long and not is_held) or plan_price(best, chip) < _price_apart(formula, chip)) else None
+    )
 
 
 def plan_price(plan: Plan, chip: Chip) -> float:
@@ -99,7 +101,9 @@ def _handing_on(formula: Formula, tasks: Sequence[Task]) -> list[Task]:
             maker = result[made[term]]
             result[made[term]] = dataclasses.replace(maker, gives=tuple(sorted({*maker.gives, term})))
         for term in needed if task.order is not Order.COLUMNS else ():
-            ancestors = formula.needed([term]) if term not in formula.wide or formula.terms[term].dtype == "bool" else []
+            ancestors = (
+                formula.needed([term]) if term not in formula.wide or formula.terms[term].dtype == "bool" else []
+            )
             is_mask = packs and len(ancestors) > DEAR_MASK and not formula.of_kind(ancestors, "product")
             if is_mask if term in formula.wide else formula.of_kind(ancestors, *ROW_REDUCTIONS):
                 made.setdefault(term, len(result))
@@ -110,14 +114,18 @@ def _handing_on(formula: Formula, tasks: Sequence[Task]) -> list[Task]:
 def _price_apart(formula: Formula, chip: Chip) -> float:
     """Less than calls would take: each product, and each chain between them, at the better of its two rooflines."""
     tiles, everything = KernelTensor(formula.counts, "int32").tiles, range(len(formula.terms))
-    size = max(TILE_BYTES[each.narrow_dtype] for each in formula.exits) * chip.clock_ghz * chip.cores / chip.dram_gb_per_s
+    size = (
+        max(TILE_BYTES[each.narrow_dtype] for each in formula.exits) * chip.clock_ghz * chip.cores / chip.dram_gb_per_s
+    )
     reading, writing = size / INTERLEAVED_DRAM_EFFICIENCY, size / FITTED.dram_write_efficiency  # cycles for a tile
     step = TILE_PRODUCT_CYCLES * FIDELITY_PASSES["HiFi4"] / TILE
     sources = [formula.terms[n].detail[0].shape[1] for n in formula.of_kind(everything, "product")]
     cycles = sum(max(depth * step, writing) for depth in sources)
     cycles += sum(max(each.factor.shape[1] * step, reading) for each in formula.exits if each.factor)
     kinds = [term.kind for n, term in enumerate(formula.terms) if n in formula.wide and not isinstance(term.kind, str)]
-    instructions = sum(FUNCTIONS[name].instructions for kind in kinds if (name := function_name(kind.name)) in FUNCTIONS)
+    instructions = sum(
+        FUNCTIONS[name].instructions for kind in kinds if (name := function_name(kind.name)) in FUNCTIONS
+    )
     instructions += len(formula.of_kind(everything, *ROW_REDUCTIONS)) * FUNCTIONS["add"].instructions
     chains = len({each.stage for each in formula.exits})
     cycles += max(Machine(chip, FITTED).vector_cycles(instructions), chains * 2 * reading)

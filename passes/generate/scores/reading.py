@@ -35,7 +35,11 @@ def is_lanewise(op: Any) -> bool:
 
 def is_plain_product(op: Any) -> bool:
     is_plain = isinstance(op, ttir.Matmul) and not op.precision and not getattr(op, "activation", None)
-    return is_plain and all(x.dtype in NATIVE_FLOATS for x in (op, op.a, op.b)) and not (op.transpose_a and op.a.rank > op.b.rank)
+    return (
+        is_plain
+        and all(x.dtype in NATIVE_FLOATS for x in (op, op.a, op.b))
+        and not (op.transpose_a and op.a.rank > op.b.rank)
+    )
 
 
 class Factor:
@@ -114,7 +118,9 @@ class Reader:
                 return operands[0]
             case ttir.Div(_, divisor) if dtypes.is_float(x.dtype) and divisor.shape[-1:] != x.shape[-1:]:
                 number = build.scalar_of(divisor)
-                inverse = self._number(1 / number, x.dtype) if number else self._add(ttir.Reciprocal, x.dtype, operands[1])
+                inverse = (
+                    self._number(1 / number, x.dtype) if number else self._add(ttir.Reciprocal, x.dtype, operands[1])
+                )
                 return self._add(ttir.Multiply, x.dtype, operands[0], inverse)
         return self._add(type(x), x.dtype, *operands)
 

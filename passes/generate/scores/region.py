@@ -49,7 +49,9 @@ class Region:
             for n, destination in zip(parts, destinations):
                 own, (first, steps, is_transposed) = destination.shape[-1] // TILE, destination.tiles
                 first, *steps = (at // own * width + at % own for at in (first, *steps))  # type: ignore[assignment]
-                place = exits[n].place._replace(tensor=parts[0], tiles=Tiles(first + offset, tuple(steps), is_transposed))
+                place = exits[n].place._replace(
+                    tensor=parts[0], tiles=Tiles(first + offset, tuple(steps), is_transposed)
+                )
                 exits[n], offset = exits[n]._replace(result=KernelTensor(*concat.spec[:2]), place=place), offset + own
             whole = [*self.exits[: parts[0]], destinations[0]._replace(replaced=concat), *self.exits[parts[0] + 1 :]]
             return dataclasses.replace(self, formula=dataclasses.replace(self.formula, exits=tuple(exits)), exits=whole)
@@ -182,7 +184,9 @@ def _read(
         raise Unsupported("the products sum over different planes")
     inputs = [_as_input(x) for x in reader.inputs]
     types = tuple(KernelTensor(x.shape, x.dtype) for x in inputs)
-    return Region(Formula(counts, types, tuple(reader.terms), tuple(exits)), inputs, destinations, anchor.location, ends)
+    return Region(
+        Formula(counts, types, tuple(reader.terms), tuple(exits)), inputs, destinations, anchor.location, ends
+    )
 
 
 def _as_input(x: Tensor) -> Tensor:

@@ -83,6 +83,7 @@ class Place:
     first: Int
     steps: Shape
     bounds: Mapping[int, tuple[Int, Int]] = field(default_factory=dict)
+    every: Shape = ()  # where a block skips tiles, how far each index goes towards those bounds
 
     def moved(self, tiles: Int) -> Place:
         return dataclasses.replace(self, first=self.first + tiles)
@@ -91,7 +92,7 @@ class Place:
         """-1 outside."""
         tile, room = linear(self.first, indices, self.steps), None
         for dimension, (low, high) in self.bounds.items():
-            own = high - indices[dimension]
-            own = own if low == 0 else least(own, indices[dimension] - low + 1)
+            index = indices[dimension] * (self.every[dimension] if self.every else 1)
+            own = high - index if isinstance(low, int) and low <= 0 else least(high - index, index - low + 1)
             room = own if room is None else least(room, own)
         return tile if room is None else (tile + 1) * is_positive(room) - 1

@@ -193,6 +193,19 @@ class BlockBuilder:
             thread.emit("pack_tile_at", total, result.buffer, place)
         return result
 
+    def accumulate(self, values: Mapping[Array, Tensor]) -> None:
+        """Adds each value's sum over its first dimension to its float32 array, which has one plane."""
+        first, roots, thread = next(iter(values)), list(values.values()), self.thread
+        with self.each(first.counts) as indices:
+            places = [operand(array.tile(indices)) for array in values]
+            totals = [thread.tile("copy_tile", array.buffer, place) for array, place in zip(values, places)]
+            with self.loops([roots[0].shape[0]]) as (indices[0],):
+                for total, root in zip(totals, roots):
+                    (value,) = self.values.registers([root], tuple(zip(first.sides, indices)))
+                    thread.emit("add_binary_tile", total, value, total)
+            for total, array, place in zip(totals, values, places):
+                thread.emit("pack_tile_at", total, array.buffer, place)
+
     def masked(self, x: Tensor, dimension: int, count: Int, fill: float) -> Tensor:
         """With `fill` from position `count` on, in the tile padding too."""
         shape = build.along(x.shape[dimension], dimension, x.rank)
@@ -230,6 +243,8 @@ class BlockBuilder:
             with self.loops([*left.counts[outer:-2], left.counts[-1]]) as depth:
                 tiles = (linear(x.first, [*indices, *depth], steps) for x, steps in ((left, lefts), (right, rights)))
                 subblock = height, width, lefts[down] if height > 1 else 1, int(right.sides[-1] is Side.ROWS)
-                self.thread.emit("matmul_block", left.buffer, right.buffer, *map(operand, tiles), attributes=(subblock,))
+                self.thread.emit(
+                    "matmul_block", left.buffer, right.buffer, *map(operand, tiles), attributes=(subblock,)
+                )
             place = into.buffer, operand(into.tile(indices)), operand(adds)
             self.thread.emit("pack_block", *place, attributes=((height, width, into.steps[down]),))

@@ -131,4 +131,6 @@ class Lanes:
     def _to_integer(self, x: int) -> int:
         """The library's cast makes a large number of a NaN."""
         is_number = self._plain("eq", "float32", x, x)
-        return self._tile("where_int32_tile", is_number, self._tile("typecast_to_int32_tile", x), self.number(0, "int32"))
+        return self._tile(
+            "where_int32_tile", is_number, self._tile("typecast_to_int32_tile", x), self.number(0, "int32")
+        )

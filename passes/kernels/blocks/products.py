@@ -56,10 +56,16 @@ class Product(NamedTuple):
 
         def cycles(block: Blocking) -> float:
             down, across = ceil_div(height, block.height), ceil_div(width, block.width)
-            rounds = min(((ceil_div(down, a), ceil_div(across, b)) for a, b in (chip.grid, chip.grid[::-1])), key=math.prod)
+            rounds = min(
+                ((ceil_div(down, a), ceil_div(across, b)) for a, b in (chip.grid, chip.grid[::-1])), key=math.prod
+            )
             subblock = MATRIX_UNIT.subblock(block.height, block.width)
-            tile = depth * MATRIX_UNIT.product_cycles(machine, self.left.dtype, self.right.dtype, subblock) + cycles_beside
-            traffic = depth * (height * left * rounds[1] + width * right * rounds[0]) + height * width * bytes_beside / 2
+            tile = (
+                depth * MATRIX_UNIT.product_cycles(machine, self.left.dtype, self.right.dtype, subblock) + cycles_beside
+            )
+            traffic = (
+                depth * (height * left * rounds[1] + width * right * rounds[0]) + height * width * bytes_beside / 2
+            )
             dram = traffic * chip.clock_ghz / (chip.dram_gb_per_s * INTERLEAVED_DRAM_EFFICIENCY)
             work = math.prod(rounds) * (block.height * block.width * tile + FITTED.output_block_cycles)
             return max(work, dram) + dram / math.prod(rounds) / 4
@@ -95,5 +101,7 @@ def place_of(tensor: int, rows: Span, columns: Span) -> Place:
 
 def _load(builder: BlockBuilder, tensor: int, rows: Span, columns: Span, is_transposed: bool) -> Array:
     stored = (columns, rows) if is_transposed else (rows, columns)
-    array = builder.load(place_of(tensor, *stored), (stored[0][1] * TILE, stored[1][1] * TILE), by_columns=is_transposed)
+    array = builder.load(
+        place_of(tensor, *stored), (stored[0][1] * TILE, stored[1][1] * TILE), by_columns=is_transposed
+    )
     return array.transposed if is_transposed else array

@@ -58,11 +58,16 @@ class Values:
         """All that the roots need but numbers, each after its operands; and those operands. The roots are None's."""
         operands: dict[Any, list[Tile]] = {None: [self._unmoved(root, at) for root in roots]}
 
+        depths: dict[Tensor, int] = {}
+        for root in roots:
+            for x in in_order(root, lambda x: () if x in depths else self.sources(x)):
+                depths[x] = 1 + max((depths[source] for source in self.sources(x)), default=0)
+
         def operands_of(tile: Any) -> list[Tile]:
-            """The last is worked out first. Leaves wait until they are needed, which spares registers."""
+            """The last is worked out first. The shallow ones wait until they are needed, which spares registers."""
             if tile not in operands:
                 operands[tile] = [self._unmoved(source, tile[1]) for source in self.sources(tile[0])]
-            return sorted(operands[tile], key=lambda each: bool(self.sources(each[0])))
+            return sorted(operands[tile], key=lambda each: depths[each[0]])
 
         order: list[Any] = in_order(None, operands_of)  # type: ignore[arg-type]
         return [tile for tile in order[:-1] if not self._is_number(tile[0])], operands
@@ -127,7 +132,11 @@ class Values:
         if not any(within):
             return thread.tile("fill_tile", operand(corner))
         ramp = thread.tile("iota_tile", 0, attributes=((TILE, TILE), (corner if type(corner) is int else 0,), within))
-        return ramp if type(corner) is int else thread.tile("add_int_tile", ramp, thread.tile("fill_tile", operand(corner)))
+        return (
+            ramp
+            if type(corner) is int
+            else thread.tile("add_int_tile", ramp, thread.tile("fill_tile", operand(corner)))
+        )
 
 
 def _within(x: Tensor, at: At) -> At:
@@ -178,7 +187,9 @@ def _before_reshape(at: At, new: Shape, old: Shape) -> At:
         unit = 1 if side is Side.PLANES else TILE
         if new[given[-1]] % unit or old[wanted[-1]] % unit or any(at[d][0] is not Side.PLANES for d in given[:-1]):
             raise Unsupported(f"a kernel cannot reshape {list(old)} to {list(new)}", remedy=_CUTS_TILES)
-        counts = [[*(shape[d] for d in dims[:-1]), shape[dims[-1]] // unit] for shape, dims in ((new, given), (old, wanted))]
+        counts = [
+            [*(shape[d] for d in dims[:-1]), shape[dims[-1]] // unit] for shape, dims in ((new, given), (old, wanted))
+        ]
         number = linear(0, [at[d][1] for d in given], strides(tuple(counts[0])))
         for d, index in zip(wanted, unravel(number, counts[1])):
             result[d] = side if d == wanted[-1] else Side.PLANES, index

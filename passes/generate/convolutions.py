@@ -1,1 +1,0 @@
-def generate_convolutions(function, context): pass
