@@ -60,12 +60,15 @@ _FUNCTIONS = {
     **{
         tile.name: _library(tile, "a" if name in UNARY else "a, b, c")
         for name, function in FUNCTIONS.items()
-        if (tile := function.on_floats) and tile.header
+        for tile in (function.on_floats, function.on_integers)
+        if tile and tile.header
     },
     **{
         f"{name}_tile": _Function("eltwise_unary/rounding", f"rounding_op_tile_init(); {name}_tile(a);")
         for name in ("floor", "ceil")
     },
+    "round_tile": _Function("eltwise_unary/rounding", "rounding_op_tile_init(); round_tile(a, 0);"),
+    "log2_tile": _Function(KERNEL_API, "log_with_base_tile_init(); log_with_base_tile<false, true>(a, 0x3fb8aa3bu);"),
     "sqrt_tile": _root("sqrt", "false", "x"),
     "rsqrt_tile": _root("rsqrt", "true", "x | vUInt(0x7f800000u)"),
     "typecast_to_int32_tile": _typecast("Float32", "Int32"),

@@ -6,6 +6,7 @@ passes other platforms' calls on untouched.
 
 import functools
 import os
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import chlo, func
 
 from ttc.compiler.options import VARIABLES
+from ttc.frontends.import_hooks import after_import
 from ttc.frontends.lowering import hook_of
 from ttc.frontends.pjrt import PLATFORM, library_path
 from ttc.runtime.devices import find_card
@@ -47,6 +49,20 @@ def register() -> None:
         _enable_callbacks()
     with hook_of("the persistent cache"):
         _enable_persistent_cache()
+    after_import("jax._src.pallas.pallas_call", _enable_pallas)
+
+
+def _enable_pallas() -> None:
+    def lower(ctx: Any, *values: Any, **params: Any) -> Any:
+        from ttc.frontends.pallas.lowering import call_kernel
+
+        if params["interpret"]:
+            return pallas._pallas_call_lowering(ctx, *values, **params)
+        return mlir.lower_fun(functools.partial(call_kernel, **params), multiple_results=True)(ctx, *values)
+
+    with hook_of("Pallas"):
+        pallas = sys.modules["jax._src.pallas.pallas_call"]
+        mlir.register_lowering(pallas.pallas_call_p, lower, platform=PLATFORM)
 
 
 def _create_client() -> Any:

@@ -1,6 +1,7 @@
 """`ttc.kernels`: a small language for kernels, which are called on JAX arrays. docs/kernels.md describes it."""
 
 from ttc.frontends.kernels.api import compute, kernel, reader, writer
+from ttc.frontends.kernels.buffers import Semaphore as semaphore  # noqa: N813
 from ttc.frontends.kernels.buffers import buffer
 from ttc.frontends.kernels.integers import core, share
 from ttc.frontends.kernels.tiles import (
@@ -23,6 +24,8 @@ from ttc.frontends.kernels.tiles import (
     sin,
     sqrt,
     tanh,
+    to_float,
+    to_int,
     where,
 )
 
@@ -46,12 +49,15 @@ __all__ = [
     "row_numbers",
     "row_sum",
     "rsqrt",
+    "semaphore",
     "share",
     "sigmoid",
     "silu",
     "sin",
     "sqrt",
     "tanh",
+    "to_float",
+    "to_int",
     "where",
     "writer",
 ]

@@ -11,11 +11,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ttc.frontends.kernels.buffers import FORMATS, Tensor
+from ttc.frontends.kernels.buffers import Tensor
 from ttc.frontends.kernels.statements import Translator, location_of, named_buffers
 from ttc.frontends.kernels.tracing import Thread, Trace, current_trace, refusal, tracing
 from ttc.hardware.errors import CompileError
-from ttc.hardware.kernels.ir import Instruction, Kernel, KernelTensor
+from ttc.hardware.kernels.ir import FORMATS, Instruction, Kernel, KernelTensor
 from ttc.hardware.kernels.ops import THREADS
 from ttc.passes.kernels import lower_thread
 from ttc.passes.legalize.named_calls import KERNEL_TARGET
@@ -82,7 +82,7 @@ def _build(
         inspect.signature(function.func).bind(*tensors, **function.keywords)
     except TypeError as error:
         raise refusal(f"'{name}' cannot take {len(inputs)} inputs and {len(outputs)} outputs: {error}") from None
-    with tracing() as trace:
+    with tracing(grid[0]) as trace:
         function(*tensors)
         threads = tuple(_translate(trace, thread) for thread in THREADS)
     names = {number: label for each in trace.functions.values() for number, label in named_buffers(each).items()}
@@ -93,7 +93,7 @@ def _build(
 def _translate(trace: Trace, name: str) -> tuple[Instruction, ...]:
     if name not in trace.functions:
         return ()
-    thread = trace.thread = Thread(name)
+    thread = trace.thread = Thread(name, trace)
     if name == "compute":  # which holds DST at all times but during a push
         thread.emit("tile_regs_acquire")
     Translator(trace.functions[name], thread).translate()

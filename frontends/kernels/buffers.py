@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ttc.dialects.ttkernel import Operand
-from ttc.frontends.kernels.integers import operand
+from ttc.frontends.kernels.integers import Integer, operand
 from ttc.frontends.kernels.tiles import Buffered, Tile, register_of
 from ttc.frontends.kernels.tracing import current_thread, current_trace, refusal, users_line
-from ttc.hardware.kernels.ir import CircularBuffer, KernelTensor, tile_counts
-
-FORMATS = ("float32", "bfloat16")
+from ttc.hardware.kernels.ir import FORMATS, CircularBuffer, KernelTensor, tile_counts
 
 
 class _Stored(NamedTuple):
@@ -60,17 +58,33 @@ class Buffer:
         thread = current_thread("push")
         if isinstance(tile, _Stored):
             thread.emit("cb_reserve_back", self.number, 1)
-            thread.emit("noc_async_read_tile", *tile, self.number)
-            thread.emit("noc_async_read_barrier")
+            self._fetch(tile)
             thread.emit("cb_push_back", self.number, 1)
             return
-        register = register_of(tile)
+        register = register_of(tile, self.dtype == "int32")
         if self.dtype == "bfloat16":
             register = thread.tile("round_bf16_tile", register)
         thread.release_popped()
         thread.pack([(register, self.number)])
         thread.emit("tile_regs_acquire")
         thread.pushes += 1
+
+    def _fetch(self, tile: _Stored) -> None:
+        thread = current_thread("push")
+        thread.emit("noc_async_read_tile", *tile, self.number)
+        thread.emit("noc_async_read_barrier")
+
+    def multicast(self, tile: Any, first: Any, last: Any) -> None:
+        """Pushes a tensor's tile on a rectangle of cores, all of which call this. Only the first one reads it."""
+        thread = current_thread("multicast", "reader")
+        if not isinstance(tile, _Stored):
+            raise refusal("only a tensor's tile can be multicast", "Write `tiles.multicast(x[t], first, last)`.")
+        columns, start, end = thread.trace.columns, Integer(operand(first)), Integer(operand(last))
+        count = (end // columns - start // columns + 1) * (end % columns - start % columns + 1)
+        cores, semaphore = (start.value, end.value, count.value), thread.trace.new_semaphores(2)
+        thread.emit("cb_reserve_back", self.number, 1)
+        thread.multicast(self.number, 1, cores, semaphore, lambda: self._fetch(tile))
+        thread.emit("cb_push_back", self.number, 1)
 
     def pop(self) -> Tile:
         """Waits for a tile, and takes it."""
@@ -90,7 +104,7 @@ class Buffer:
         current_thread("drop").emit("cb_pop_front", self.number, operand(count))
 
     def __getitem__(self, index: Any) -> Tile:
-        return Buffered(self.number, operand(index))
+        return Buffered(self.number, operand(index), self.dtype == "int32")
 
     __iter__ = None
 
@@ -106,3 +120,18 @@ def buffer(like: Any, tiles: int = 2) -> Buffer:
         raise refusal(f"a buffer holds {' or '.join(FORMATS)}, not {dtype}")
     trace.buffers.append(CircularBuffer(dtype, count, f"buffer {len(trace.buffers)}", users_line()))
     return Buffer(len(trace.buffers) - 1, dtype)
+
+
+class Semaphore:
+    """A counter on each core, from 0, by which readers and writers wait for other cores."""
+
+    def __init__(self) -> None:
+        self._number = current_trace("semaphore()").new_semaphores(1)
+
+    def signal(self, core: Any) -> None:
+        """Adds 1 on that core."""
+        current_thread("signal", "reader", "writer").emit("semaphore_increment", self._number, operand(core))
+
+    def wait(self, count: Any) -> None:
+        """Until this core's has reached the count."""
+        current_thread("wait", "reader", "writer").emit("semaphore_wait", self._number, operand(count))

@@ -20,6 +20,8 @@ def operand(value: Any) -> Operand:
 
 def _operators(name: str) -> tuple[Callable[..., Integer], Callable[..., Integer]]:
     def apply(left: Any, right: Any) -> Integer:
+        if hasattr(right, "register"):  # a tile, whose own operator takes over
+            return NotImplemented
         return Integer(current_thread("arithmetic").emit(f"arith.{name}", operand(left), operand(right)))
 
     return apply, lambda right, left: apply(left, right)
@@ -35,12 +37,14 @@ class Integer:
     __floordiv__, __rfloordiv__ = _operators("divui")
     __mod__, __rmod__ = _operators("remui")
 
+    least, greatest = _operators("minsi")[0], _operators("maxsi")[0]
+
     def __divmod__(self, divisor: Any) -> tuple[Integer, Integer]:
         return self // divisor, self % divisor
 
     def _unknown(self, *others: Any) -> NoReturn:
         cause = "this integer is known only when the kernel runs, so Python cannot test it or index with it"
-        raise refusal(cause, "It takes + - * // %, and can bound a loop or choose a tile.")
+        raise refusal(cause, "It takes + - * // %, min and max, and can bound a loop or choose a tile.")
 
     __bool__ = __index__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _unknown  # type: ignore[assignment]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import inspect
 import operator
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 
 from ttc.frontends.kernels.buffers import Buffer
 from ttc.frontends.kernels.integers import Integer, Share, operand
-from ttc.frontends.kernels.tiles import Product, Register, Tile, register_of
+from ttc.frontends.kernels.tiles import Product, Register, Tile, maximum, minimum, register_of
 from ttc.frontends.kernels.tracing import Thread, refusal
 from ttc.hardware.errors import CompileError, TtcError
 
@@ -23,7 +24,23 @@ _IN_PLACE: dict[type, Callable[[Any, Any], Any]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
+    **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor},
+    **{
+        ast.LShift: operator.lshift,
+        ast.RShift: operator.rshift,
+        ast.FloorDiv: operator.floordiv,
+        ast.Mod: operator.mod,
+    },
 }
+
+
+def _extreme(builtin: Callable[..., Any], ours: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """Python's own would have to compare what is known only on a core."""
+    return lambda *values, **named: (
+        functools.reduce(ours, values)
+        if any(isinstance(x, Integer | Tile) for x in values)
+        else builtin(*values, **named)
+    )
 
 
 def location_of(function: Any) -> str:
@@ -60,7 +77,9 @@ def _definition(function: Any) -> ast.FunctionDef:
 class Translator:
     def __init__(self, function: Any, thread: Thread) -> None:
         self._function, self._thread = function, thread
-        self._names = function.__globals__ | _closure(function)
+        self._names = (
+            {"min": _extreme(min, minimum), "max": _extreme(max, maximum)} | function.__globals__ | _closure(function)
+        )
         for name in function.__code__.co_varnames + function.__code__.co_cellvars:  # as in Python, these hide globals
             self._names.pop(name, None)
         self._scopes: list[set[str]] = [set()]  # the names first assigned in the thread, and in each open loop
@@ -94,7 +113,7 @@ class Translator:
                     self._evaluate(value),
                 )
                 if isinstance(kind, ast.Add) and isinstance(given, Product) and self._is_own_tile(name):
-                    given.add_to(old.register())
+                    given.add_to(register_of(old, False))
                 else:
                     self._bind(name, _IN_PLACE[type(kind)](old, given))
             case ast.If(test, body, otherwise):
@@ -133,9 +152,9 @@ class Translator:
         if isinstance(value, Register) and any(
             value is self._names.get(name) for scope in self._scopes for name in scope
         ):
-            return Register(self._thread.tile("copy_dest_values", value.register()))
+            return Register(self._thread.tile("copy_dest_values", value.register()), value.is_integer)
         if isinstance(value, Tile):
-            return value if isinstance(value, Register) else Register(value.register())
+            return value if isinstance(value, Register) else Register(value.register(), value.is_integer)
         if isinstance(value, tuple | list) and any(isinstance(item, Tile) for item in value):
             raise refusal("give each tile a name of its own")
         return value
@@ -145,7 +164,9 @@ class Translator:
             self._names[name] = self._settled(value)
             self._scopes[-1].add(name)
         elif self._is_own_tile(name):
-            self._thread.emit("copy_dest_values", register_of(value), self._names[name].register())
+            self._thread.emit(
+                "copy_dest_values", register_of(value, self._names[name].is_integer), self._names[name].register()
+            )
         else:
             remedy = "Only a tile can be carried from turn to turn: start from full(0), or work from the counter."
             raise refusal(f"a loop cannot change '{name}', which was set outside it", remedy)

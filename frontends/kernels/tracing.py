@@ -15,9 +15,9 @@ from ttc.hardware.kernels.ir import CircularBuffer
 
 
 class Thread(ThreadBuilder):
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, trace: Trace) -> None:
         super().__init__()
-        self.name = name
+        self.name, self.trace = name, trace
         self.pushes = 0  # each empties DST, and so ends the life of every tile
         self.reads: list[object] = []  # each use of a tile in DST
         self.popped: list[int] = []  # buffers whose front tile the present statement may still read
@@ -29,17 +29,24 @@ class Thread(ThreadBuilder):
 
 @dataclass
 class Trace:
+    columns: int
     buffers: list[CircularBuffer] = field(default_factory=list)
     functions: dict[str, Callable[[], Any]] = field(default_factory=dict)
     thread: Thread | None = None
+    semaphores: int = 0
+
+    def new_semaphores(self, count: int) -> int:
+        """The number of the first."""
+        self.semaphores += count
+        return self.semaphores - count
 
 
 _trace: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", default=None)
 
 
 @contextlib.contextmanager
-def tracing() -> Iterator[Trace]:
-    token = _trace.set(trace := Trace())
+def tracing(columns: int) -> Iterator[Trace]:
+    token = _trace.set(trace := Trace(columns))
     try:
         yield trace
     finally:

@@ -118,6 +118,13 @@ class _Walk:
                 everywhere = np.broadcast_arrays(tile, *self.place(*operands[2:]))[0]
                 np.add.at(self._writes[operands[1] - len(self.kernel.inputs)], everywhere.ravel(), 1)
             self._touch(instruction, *operands[2:], writes=name == READ_AT)
+        elif name == "require_within":
+            low, high = np.min(operands[0]), np.max(operands[0])
+            cause = f"the index {low if low < 0 else high} is out of range: it must lie from 0 to {operands[1] - 1}"
+            _require(low >= 0 and high < operands[1], instruction, cause)
+        elif name == "require_whole_tiles":
+            cause = f"this part begins inside a tile: its start in the last two dimensions must be a multiple of {TILE}"
+            _require(not np.any(operands[0] % TILE), instruction, cause)
         elif name in COPIES or name == "read_value_at":
             self._touch(instruction, *operands[:2])
         elif name == "pack_tile_at":

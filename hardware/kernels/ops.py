@@ -89,6 +89,9 @@ SIGNATURES: dict[str, Signature] = {
     # Writes those registers, or adds them to what is there. `subblock` ends with the step between its rows.
     "pack_block": Signature("bii", _MATH, attributes=("subblock",), names="buffer at adds"),
     "pack_fence": Signature("b", _COMPUTE),  # what was packed into scratch may be read after this
+    # These cost nothing on a core: the compiler checks them for every piece of work.
+    "require_within": Signature("ii", (BLOCKS,), names="index count"),
+    "require_whole_tiles": Signature("i", (BLOCKS,), names="start"),
     "new_scratch": Signature("b", (BLOCKS,)),
     "needs_zero_padding": Signature("t", (BLOCKS,)),
     # Cores go by their numbers. A multicast goes from `first` to the other cores of the rectangle that ends at `last`.

@@ -10,7 +10,7 @@ from ttc.hardware.arithmetic import BINARY, FUNCTIONS, UNARY, Tile
 from ttc.hardware.targets import TILE
 from ttc.hardware.values import quirks
 from ttc.hardware.values.arrays import expand
-from ttc.hardware.values.formulas import Formula
+from ttc.hardware.values.formulas import Formula, truncating_divide
 
 FROM_BITS, TO_BITS = "from_bf16_bits_tile", "to_bf16_bits_tile"
 # It stays in the vector unit, where a sum may take it unrounded. `mul_binary_tile` goes through DST to prevent that.
@@ -43,6 +43,8 @@ def _with_plain_nan(formula: Formula, a: np.ndarray, b: np.ndarray) -> np.ndarra
 def _formula(name: str, tile: Tile) -> Formula:
     """The library's functions have their faults in a kernel too. Our own extremes give a NaN without a sign."""
     exact = FUNCTIONS[name].formula
+    if tile is FUNCTIONS[name].on_integers and name in ("div", "fmod"):
+        return truncating_divide if name == "div" else exact
     if tile.header:
         return quirks.LIBRARY.get(name, exact)
     return functools.partial(_with_plain_nan, exact) if name in ("maximum", "minimum") else exact

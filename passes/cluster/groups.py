@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ttc.dialects import ttcore, ttnn
-from ttc.dialects.kit import Block, Op, TensorOp
+from ttc.dialects.kit import Block, Op, Tensor, TensorOp
 from ttc.hardware.kernels.ir import tiling
 from ttc.passes.cluster.calls import can_fuse, is_plain_view, reduces_rows
 from ttc.passes.lifetimes import has_control_flow
@@ -28,7 +28,28 @@ def segments(block: Block) -> Iterator[list[Op]]:
 
 def find_groups(ops: Sequence[Op]) -> list[list[TensorOp]]:
     """Connected calls with the same tiles, each group in an order that can run. No path leaves a group and returns."""
-    return _connected(ops, _tilings(ops, can_fuse))
+    return _with_siblings(_connected(ops, _tilings(ops, can_fuse)), ops)
+
+
+def leaves_program(x: Tensor, inside: Collection[Op] = ()) -> bool:
+    """Whether nothing takes it but those ops, and the caller."""
+    users: list[Any] = [user for user in x.users if user not in inside and not isinstance(user, ttcore.Store)]
+    return all(is_plain_view(user) and leaves_program(user, inside) for user in users)
+
+
+def _with_siblings(groups: list[list[TensorOp]], ops: Sequence[Op]) -> list[list[TensorOp]]:
+    """Groups that only give results and read the same tensor are one, as an optimiser's update and its new state."""
+    positions, readers, merged = {op: at for at, op in enumerate(ops)}, dict[Tensor, list[TensorOp]](), []
+    for group in groups:
+        last, inside = group[-1], set(group)
+        is_final = last.size > 1 and all(leaves_program(op, inside) for op in group)
+        read = [x for op in group for x in op.operands if is_final and x not in inside and x.shape == last.shape]
+        if sibling := next((readers[x] for x in read if x in readers), None):
+            sibling[:] = sorted([*sibling, *group], key=lambda op: (op.size > 1, positions[op]))
+        else:
+            merged.append(group)
+        readers |= dict.fromkeys(read, sibling or group)
+    return merged
 
 
 def find_row_groups(ops: Sequence[Op]) -> list[list[TensorOp]]:

@@ -8,16 +8,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ttc.dialects import ttcore, ttnn
+from ttc.dialects import ttnn
 from ttc.dialects.kit import Block, Tensor, sort_by_use
 from ttc.dialects.ttkernel import KernelDefinition
 from ttc.hardware.kernels.ir import Kernel
 from ttc.hardware.kernels.members import streamed_inputs, with_shape
 from ttc.hardware.kernels.streams import Stream
 from ttc.hardware.targets import Chip
-from ttc.passes.cluster.calls import is_plain_view
 from ttc.passes.cluster.generate import TileGenerator
-from ttc.passes.cluster.groups import segments
+from ttc.passes.cluster.groups import leaves_program, segments
 from ttc.passes.cluster.plumbing import Tensors
 
 MOST_TENSORS = 96  # the code that finds their tiles must fit in a core
@@ -40,13 +39,13 @@ def join_kernels(block: Block, chip: Chip) -> None:
         sort_by_use(block)
 
 
-def _leaves(x: Tensor) -> bool:
-    return all(isinstance(user, ttcore.Store) or (is_plain_view(user) and _leaves(user)) for user in x.users)  # type: ignore[arg-type]
-
-
 def _likeness(op: ttnn.GenericOp, chip: Chip) -> Any:
     kernel = op.kernel.kernel
-    if not kernel.formula or not (streamed := streamed_inputs(kernel.formula)) or not all(map(_leaves, op.results)):
+    if (
+        not kernel.formula
+        or not (streamed := streamed_inputs(kernel.formula))
+        or not all(map(leaves_program, op.results))
+    ):
         return None
     if min(x.size for x in op.results) == 1 or kernel.outputs[0].tiles > MOST_TILES_A_CORE * chip.cores:
         return None

@@ -158,7 +158,10 @@ class _Thread:
         unsettled: set[int] = set()
         for op in body:
             self._builder.location = op.location
-            if op.body and (op.name != EACH or not unsettled.isdisjoint(buffers_of(op.body, *COPIES, *PRODUCTS))):
+            read = (
+                buffers_of([op], *COPIES, *PRODUCTS, "read_value_at") if op.name not in (LOOP, PARALLEL) else unsettled
+            )
+            if not unsettled.isdisjoint(read):
                 self._settle(unsettled)
             if op.name == PARALLEL:
                 with self._pieces() as counters:

@@ -56,7 +56,7 @@ BUILDERS: dict[str, Callable[..., Tensor]] = {
     "xor": build.xor,
     "not": build.not_,
 } | {name: functools.partial(build.elementwise, kind) for name, kind in _OPS.items()}
-_COMPARISONS = {
+COMPARISONS = {
     "EQ": build.equal,
     "NE": build.not_equal,
     "LT": build.less,
@@ -86,7 +86,7 @@ def compare(op: Source) -> Tensor:
     operands = op.operands
     if dtypes.is_float(operands[0].dtype) and op.enum("compare_type") == "TOTALORDER":
         operands = [ordered_integers(operand) for operand in operands]
-    return _COMPARISONS[op.enum("comparison_direction")](*operands)
+    return COMPARISONS[op.enum("comparison_direction")](*operands)
 
 
 _SPLITTERS = {"float32": 2.0**12 + 1, "float64": 2.0**27 + 1}

@@ -139,11 +139,11 @@ _FORMULAS: dict[type, Callable[..., Tensor]] = {
 }
 
 
-def _extended(op: ttir.Elementwise) -> Tensor | None:
-    if op.dtype not in NATIVE_FLOATS:
+def extended(op: ttir.Elementwise) -> Tensor | None:
+    if op.dtype not in NATIVE_FLOATS or type(op) not in _FORMULAS:
         return None
     return build.cast(_FORMULAS[type(op)](*map(widened, op.operands)), op.dtype)
 
 
 def extend_functions(function: Function, context: PassContext) -> None:
-    replace_each(function.block, (op for op in function.block.walk() if type(op) in _FORMULAS), _extended)
+    replace_each(function.block, (op for op in function.block.walk() if type(op) in _FORMULAS), extended)

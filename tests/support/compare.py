@@ -49,3 +49,11 @@ def check(function, *arguments, tolerance=1e-5, **options):
     program = ttc.compile(function, *arguments, **options)
     assert_same(program(*arguments), jax.jit(function)(*arguments), tolerance)
     return program
+
+
+def assert_near_float32(got, function, arguments, tolerance):
+    """Against the CPU in float32. No value is further off than `tolerance` times the largest of its tensor."""
+    wide = jax.tree.map(lambda x: x.astype("float32") if x.dtype == "bfloat16" else x, arguments)
+    for ours, theirs in zip(jax.tree.leaves(got), jax.tree.leaves(jax.jit(function)(*wide)), strict=True):
+        assert ours.shape == theirs.shape
+        np.testing.assert_allclose(np.float32(ours), theirs, 0, tolerance * np.abs(theirs).max())

@@ -44,6 +44,7 @@ class Task:
     takes: tuple[int, ...] = ()
     gives: tuple[int, ...] = ()
     keeps_rows: bool = False
+    splits_band: bool = False  # blocks inside the band get code of their own, without its test
 
 
 class _Pass(NamedTuple):
@@ -247,7 +248,9 @@ class _Writer:
             return
         ends = self._ranges(COLUMNS)
         parts = (
-            zip(ends, ends[1:], (False, True, False)) if self._task.band in own.terms else [(ends[0], ends[3], False)]
+            zip(ends, ends[1:], (False, True, False))
+            if self._task.splits_band and self._task.band in own.terms
+            else [(ends[0], ends[3], False)]
         )
         for start, stop, is_inside in parts:
             if start != stop:

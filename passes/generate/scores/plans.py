@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -60,9 +61,12 @@ def _plan(formula: Formula, tasks: Sequence[Task], chip: Chip) -> Plan | None:
     """A row's earlier passes wait in L1 where they fit, and are else worked out again."""
     plan = []
     for task in tasks:
-        for keeps_rows in (True, False) if task.order is not Order.COLUMNS else (False,):
+        keeping = (True, False) if task.order is not Order.COLUMNS else (False,)
+        for keeps_rows, splits_band in itertools.product(keeping, (True, False)[: 1 + (task.band is not None)]):
             with contextlib.suppress(CompileError):
-                kernel, inputs, outputs = describe(formula, dataclasses.replace(task, keeps_rows=keeps_rows))
+                kernel, inputs, outputs = describe(
+                    formula, dataclasses.replace(task, keeps_rows=keeps_rows, splits_band=splits_band)
+                )
                 plan.append(Call(task.stage, with_threads(kernel, chip), inputs, outputs))
                 break
         else:
@@ -72,7 +76,7 @@ def _plan(formula: Formula, tasks: Sequence[Task], chip: Chip) -> Plan | None:
 
 def _divisions(formula: Formula) -> Iterator[list[Task]]:
     band, longest = skipped_band(formula), ceil_div(min(formula.counts[-2:]), TILE)
-    for side, across in (1, Order.WHOLE), *((side, Order.ROWS) for side in SIDES[longest > 4 :] if side <= longest):
+    for side, across in (1, Order.WHOLE), *((side, Order.ROWS) for side in SIDES if side <= longest):
         tasks = []
         for stage in sorted({each.stage for each in formula.exits}):
             exits = [n for n, each in enumerate(formula.exits) if each.stage == stage]

@@ -24,7 +24,7 @@ from ttc.passes.kernels.blocks.lanes import has_lanes
 from ttc.passes.statics import in_order
 
 # The library computes these over a part of their range alone, and later passes work around that.
-_FAULTY = ttir.Sin | ttir.Cos | ttir.Tan | ttir.Pow | ttir.Erfc | ttir.Remainder
+_FAULTY = ttir.Sin | ttir.Cos | ttir.Tan | ttir.Pow | ttir.Erfc | ttir.Remainder | ttir.Sign
 BATCH, FREE, DEPTH = range(3)
 
 
@@ -66,8 +66,8 @@ def known(walk: Walk | None) -> Walk:
 class Reader:
     """`inside` are the tensors that follow from the first product."""
 
-    def __init__(self, counts: Shape, inside: Collection[Tensor]) -> None:
-        self._counts, self._inside = counts, inside
+    def __init__(self, counts: Shape, inside: Collection[Tensor], *, is_one_stage: bool) -> None:
+        self._counts, self._inside, self._is_one_stage = counts, inside, is_one_stage
         self.terms: dict[Term, int] = {}
         self.inputs: dict[Tensor, int] = {}
         self._read: dict[tuple[Tensor, Walk], int] = {}
@@ -110,19 +110,41 @@ class Reader:
         match x:
             case ttir.Movement():
                 return operands[0]
-            case ttir.Reduction():
-                return self._add("row_max" if isinstance(x, ttir.Max) else "row_sum", x.dtype, *operands)
+            case ttir.Max():
+                return self._add("row_max", x.dtype, *operands)
+            case ttir.Sum():
+                summand, inverse = self._without_inverse(operands[0]) if self._is_one_stage else (operands[0], None)
+                total = self._add("row_sum", x.dtype, summand)
+                return total if inverse is None else self._add(ttir.Multiply, x.dtype, total, inverse)
             case ttir.AlongDimension():
                 return self._softmax(x, operands[0])
             case ttir.Typecast() if wide_type(x.dtype) == wide_type(x.input.dtype):
                 return operands[0]
             case ttir.Div(_, divisor) if dtypes.is_float(x.dtype) and divisor.shape[-1:] != x.shape[-1:]:
                 number = build.scalar_of(divisor)
-                inverse = (
-                    self._number(1 / number, x.dtype) if number else self._add(ttir.Reciprocal, x.dtype, operands[1])
-                )
+                inverse = self._number(1 / number, x.dtype) if number else self._inverse(operands[1])
                 return self._add(ttir.Multiply, x.dtype, operands[0], inverse)
         return self._add(type(x), x.dtype, *operands)
+
+    def _without_inverse(self, number: int) -> tuple[int, int | None]:
+        """A product less a softmax's division. Its sum then needs no pass of its own, after that of the divisor."""
+        terms = list(self.terms)
+        kind, dtype, operands, _ = terms[number]
+        if (
+            kind is ttir.Multiply
+            and (last := terms[operands[1]]).kind is ttir.Div
+            and terms[last.operands[1]].kind == "row_sum"
+        ):
+            return (operands[0], operands[1]) if terms[last.operands[0]].kind == "number" else (number, None)
+        for position, operand in enumerate(operands) if kind in (ttir.Multiply, ttir.Neg) else ():
+            rest, inverse = self._without_inverse(operand)
+            if inverse is not None:
+                return self._add(kind, dtype, *operands[:position], rest, *operands[position + 1 :]), inverse
+        return number, None
+
+    def _inverse(self, x: int) -> int:
+        """The library's reciprocal would make a zero of a NaN."""
+        return self._add(ttir.Div, "float32", self._number(1, "float32"), x)
 
     def _softmax(self, op: ttir.AlongDimension, x: int) -> int:
         shifted = self._add(ttir.Subtract, op.dtype, x, self._add("row_max", op.dtype, x))
@@ -130,7 +152,7 @@ class Reader:
         total = self._add("row_sum", op.dtype, powers)
         if isinstance(op, ttir.LogSoftmax):
             return self._add(ttir.Subtract, op.dtype, shifted, self._add(ttir.Log, op.dtype, total))
-        return self._add(ttir.Multiply, op.dtype, powers, self._add(ttir.Reciprocal, op.dtype, total))
+        return self._add(ttir.Multiply, op.dtype, powers, self._inverse(total))
 
     def _leaf(self, x: Tensor, walk: Walk) -> int:
         if x.dtype not in FORMATS:

@@ -24,7 +24,7 @@ from ttc.passes.kernels.blocks.indices import Index, Int, is_positive, linear, o
 from ttc.passes.kernels.blocks.values import Ramp, Values
 from ttc.passes.kernels.registers import lower_thread
 
-_SPARE_REGISTERS = 2  # for numbers, and the steps within one op
+_SPARE_REGISTERS = 3  # for numbers, and the steps within one op
 _subblock = Arithmetic(0, wide=True, packer_adds=True).subblock
 
 
@@ -42,6 +42,7 @@ class BlockBuilder:
         self.inputs, self.outputs, self._buffers = inputs, outputs, list[CircularBuffer]()
         self.thread = ThreadBuilder()
         self.values = Values(self.thread)
+        self.rewritten: set[int] = set()  # the scratch that its maker says may change after it was read
 
     def kernel(self, name: str, location: str = "") -> Kernel:
         """Without threads, which `with_threads` makes for a chip."""
@@ -86,9 +87,12 @@ class BlockBuilder:
         self._buffers.append(CircularBuffer(FORMATS[dtype], math.prod(counts), name, self.thread.location))
         return Array(len(self._buffers) - 1, shape, dtype, sides, tuple(strides(counts)))
 
-    def scratch(self, shape: Shape, dtype: str, name: str = "scratch", sides: Sides | None = None) -> Array:
+    def scratch(
+        self, shape: Shape, dtype: str, name: str = "scratch", sides: Sides | None = None, *, is_rewritten: bool = False
+    ) -> Array:
         """It lasts until the end of the loop that it is made in."""
         array = self._array(shape, dtype, name, sides)
+        self.rewritten.update([array.buffer] * is_rewritten)
         self.thread.emit("new_scratch", array.buffer)
         return array
 

@@ -38,9 +38,13 @@ def keeps_bits(op: Any) -> bool:
     return is_alike or not isinstance(op, ttir.Typecast)
 
 
+def check_lanes(op: Any) -> None:
+    Lanes(_DryRun()).apply(op, [0] * len(op.operands))
+
+
 def has_lanes(op: Any) -> bool:
     try:
-        Lanes(_DryRun()).apply(op, [0] * len(op.operands))
+        check_lanes(op)
     except Unsupported:
         return False
     return True

@@ -21,7 +21,7 @@ from ttc.passes.statics import in_order
 At = tuple[tuple[Side, Int], ...]  # a tile of a tensor: for each dimension, its side and its index along it
 Tile = tuple[Tensor, At]
 _NOWHERE = Side.PLANES, 0
-_CUTS_TILES = "Work on whole tiles of 32 x 32 in the last two dimensions, or move it out of the kernel."
+CUTS_TILES = "Work on whole tiles of 32 x 32 in the last two dimensions, or move it out of the kernel."
 
 
 class Ramp(NamedTuple):
@@ -147,7 +147,7 @@ def _within(x: Tensor, at: At) -> At:
 def _is_transposed(array: Array, at: At) -> bool:
     pairs = [(own, side) for own, (side, _), size in zip(array.sides, at, array.shape) if size > 1]
     if any((own is Side.PLANES) != (side is Side.PLANES) for own, side in pairs):
-        raise Unsupported("a kernel cannot move a leading dimension into the last two, or back", remedy=_CUTS_TILES)
+        raise Unsupported("a kernel cannot move a leading dimension into the last two, or back", remedy=CUTS_TILES)
     return any(own is not side for own, side in pairs)
 
 
@@ -168,7 +168,7 @@ def _before_slice(own: tuple[Side, Int], begin: int, step: int, whole: int, size
     if size == whole or side is Side.PLANES:
         return side, index * step + begin
     if begin % TILE or step > 1:
-        raise Unsupported(f"a kernel cannot slice from {begin} in steps of {step}", remedy=_CUTS_TILES)
+        raise Unsupported(f"a kernel cannot slice from {begin} in steps of {step}", remedy=CUTS_TILES)
     return side, index + begin // TILE
 
 
@@ -186,7 +186,7 @@ def _before_reshape(at: At, new: Shape, old: Shape) -> At:
             continue
         unit = 1 if side is Side.PLANES else TILE
         if new[given[-1]] % unit or old[wanted[-1]] % unit or any(at[d][0] is not Side.PLANES for d in given[:-1]):
-            raise Unsupported(f"a kernel cannot reshape {list(old)} to {list(new)}", remedy=_CUTS_TILES)
+            raise Unsupported(f"a kernel cannot reshape {list(old)} to {list(new)}", remedy=CUTS_TILES)
         counts = [
             [*(shape[d] for d in dims[:-1]), shape[dims[-1]] // unit] for shape, dims in ((new, given), (old, wanted))
         ]

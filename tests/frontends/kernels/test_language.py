@@ -194,7 +194,7 @@ def test_a_deadlock_names_each_threads_line_and_buffer():
 
 def test_a_wrong_call_is_refused():
     assert "no core writes tile 3" in refused(faulty("unwritten"))[0]
-    with pytest.raises(ttc.TtcError, match=r"one is int32\[4\]"):
-        faulty(None)(np.arange(4, dtype="int32"))
+    with pytest.raises(ttc.TtcError, match=r"one is int8\[4\]"):
+        faulty(None)(np.arange(4, dtype="int8"))
     with pytest.raises(ttc.TtcError, match="cannot take 2 inputs"):
         faulty(None)(X, X)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import tile_op_cases
+from support import block_programs, tile_op_cases
 from support.kernel_programs import FUSED, ROWS, WRITTEN
 from support.places import CHECKOUT
 from ttc.hardware.targets import TARGETS
@@ -60,6 +60,19 @@ def test_kernels_write_over_their_inputs(tmp_path):
 
 def test_the_examples_agree(tmp_path):
     run(tmp_path, "programs", *WRITTEN)
+
+
+@pytest.mark.parametrize(
+    "name", [*block_programs.GENERATED, *block_programs.PALLAS, *block_programs.WRITTEN_ACROSS_CORES]
+)
+def test_block_kernels_agree(name, tmp_path):
+    run(tmp_path, "blocks", name)
+
+
+@pytest.mark.parametrize("division", "01")
+@pytest.mark.parametrize("name", block_programs.SCORES)
+def test_kernels_over_scores_agree(name, division, tmp_path):
+    run(tmp_path, "blocks", name, division)
 
 
 def test_tensors_may_lie_in_l1_and_in_shards(tmp_path):

@@ -1,6 +1,7 @@
 """Runs one case on ttsim and on our simulator, in a process of its own: ttsim ends it on what it does not model."""
 
 import dataclasses
+import os
 import sys
 
 import numpy as np
@@ -17,6 +18,7 @@ from ttc.runtime.buffer import Buffer
 from ttc.runtime.devices import open_device
 from ttc.runtime.executor import Executable
 
+TARGET = os.environ.get("TTC_TARGET", "p150")
 # The matrix unit loses more than our simulator models, in ttnn.matmul just the same. A bfloat16 may be one step off.
 TOLERANCES = {
     "erfc_tile": 5e-3,
@@ -26,11 +28,11 @@ TOLERANCES = {
     "bfloat16 norm gradient": 2**-7,
 }
 # For huge angles and exponents these give leftovers, which our simulator poisons.
-ODD_AT_THE_EDGES = ("sin_tile", "cos_tile", "power_binary_tile")
+ODD_AT_THE_EDGES = ("sin_tile", "cos_tile", "power_binary_tile", "tan_tile", "fmod_binary_tile")
 
 
 def devices():
-    return [open_device(TARGETS["p150"], name) for name in ("ttnn", "sim")]
+    return [open_device(TARGETS[TARGET], name) for name in ("ttnn", "sim")]
 
 
 def compare(name, real, ours):
@@ -85,13 +87,32 @@ def programs(*names):
 
     for name in names:
         function, *arguments = (FUSED | ROWS | WRITTEN)[name]
-        program = ttc.compile(function, *arguments, target="p150")._program
+        program = ttc.compile(function, *arguments, target=TARGET)._program
         assert any(op.name == "ttnn.generic_op" for op in program.main.walk())
         executables, kept = [Executable(program, device) for device in devices()], []
         for arrays in arguments, [np.flip(array).copy() for array in arguments]:  # the second time at other addresses
             kept.append([run([Buffer.from_host(np.asarray(array)) for array in arrays]) for run in executables])
             for real, ours in zip(*kept[-1]):
                 compare(name, real.numpy(), ours.numpy())
+
+
+def blocks(name, division=None):
+    """The matrix unit's own error, and a step of bfloat16, reach every result. So these go by the largest value."""
+    import jax
+
+    import ttc
+    from support import block_programs as cases
+
+    function, *arguments = (cases.SCORES | cases.GENERATED | cases.PALLAS | cases.WRITTEN_ACROSS_CORES)[name]
+    with cases.at_any_size(division and int(division)):
+        program = ttc.compile(function, *arguments, target=TARGET)._program
+    assert any(op.name == "ttnn.generic_op" for op in program.main.walk())
+    arrays = [np.asarray(array) for array in jax.tree.leaves(arguments)]
+    results = [Executable(program, device)([*map(Buffer.from_host, arrays)]) for device in devices()]
+    pairs = [[each.numpy().astype(np.float64) for each in pair] for pair in zip(*results)]
+    error = max(abs(real - ours).max() / abs(ours).max() for real, ours in pairs)
+    assert error <= (0 if name == "multicast" else 2e-6 if name in ("gate", "many tensors") else 2**-6), error
+    print(f"agrees: {name}: {error:.1e}")
 
 
 def in_place():
@@ -106,7 +127,7 @@ def in_place():
         return p - 0.1 * m, m, (x - x.sum(-1, keepdims=True)) * x, jax.numpy.eye(70, 40) @ p + bias, bias * 2 + 1
 
     arrays = [*f32(4, 40, 70).round(), f32(70).round()]
-    program = ttc.compile(jax.jit(step, donate_argnums=(0, 1, 2)).lower(*arrays).as_text(), target="p150")._program
+    program = ttc.compile(jax.jit(step, donate_argnums=(0, 1, 2)).lower(*arrays).as_text(), target=TARGET)._program
     assert sum(at >= 0 for op in program.main.walk() for at in op.attributes.get("overwrites", ())) == 3
     results = [Executable(program, device)([*map(Buffer.from_host, arrays)], (0, 1, 2)) for device in devices()]
     for real, ours in zip(*results):
@@ -123,7 +144,7 @@ def memories():
     leaves = [Term("tensor", (), (index, shape, shape, (0, 0, 0), shape)) for index in range(3)]
     stream = Stream(shape, (*leaves, Term("add_int_tile", (0, 1)), Term("sub_int_tile", (3, 2))), (3, 4))
     tensors = (KernelTensor(shape, "int32"),) * 3
-    call = kernel_op(generate(stream, tensors, tensors[:2], TARGETS["p150"].chip))
+    call = kernel_op(generate(stream, tensors, tensors[:2], TARGETS[TARGET].chip))
     places = [
         Value(n, tiled(*shape, dtype="int32", memory=memory)) for n, memory in enumerate([*shards, L1, shards[2]])
     ]
