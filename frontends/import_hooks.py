@@ -18,7 +18,7 @@ def after_import(name: str, action: Callable[[], None]) -> None:
 
 
 class _Watcher(importlib.abc.MetaPathFinder):
-    """Stays in place until the module is loaded, since libraries also ask for a spec just to see whether it is there."""
+    """Stays in place until the module is loaded, since libraries also ask for a spec only to see if it is there."""
 
     def __init__(self, name: str, action: Callable[[], None]) -> None:
         self._name, self._action, self._is_asking = name, action, False

@@ -94,7 +94,8 @@ class ThreadBuilder:
         for each in body:
             self.location, operands = each.location, [values.get(x, x) for x in each.operands]
             if each.name in LOOPS:
-                with self.loop(*operands, kind=each.name) as values[each.result]:
+                start, stop, step = operands
+                with self.loop(start, stop, step, each.name) as values[each.result]:
                     self.replay(each.body, values)
             else:
                 values[each.result] = self.emit(each.name, *operands, attributes=each.attributes)

@@ -78,7 +78,7 @@ class KernelDefinition(Definition, name=KernelOp.name):
             inputs, outputs = ([KernelTensor(**each) for each in side] for side in (op.inputs, op.outputs))
             buffers, threads = [CircularBuffer(**each) for each in op.buffers], [recorded(x, {}) for x in op.threads]
             fields = op.sym_name, op.grid_columns, op.cores, inputs, outputs, buffers, threads[:3], op.source
-            work = op.work_buffers and ([CircularBuffer(**each) for each in op.work_buffers], *threads[3:])
+            work = [[CircularBuffer(**each) for each in op.work_buffers], *threads[3:]] if op.work_buffers else []
             kernel = decode(json.dumps([*fields, op.formula, work]))
             check_form(kernel)
         except DeviceError as error:

@@ -175,8 +175,8 @@ class Translator:
         opened: contextlib.AbstractContextManager[Any]
         match loop.iter:
             case ast.Call(ast.Name("range"), [*bounds], []) if 1 <= len(bounds) <= 3:
-                numbers = [operand(self._evaluate(bound)) for bound in bounds]
-                opened = self._thread.loop(*[0] * (len(numbers) == 1), *numbers)
+                numbers: list[Any] = [operand(self._evaluate(bound)) for bound in bounds]
+                opened = self._thread.loop(*([0, *numbers] if len(numbers) == 1 else numbers))
             case other if isinstance(shared := self._evaluate(other), Share):
                 opened = self._thread.share(shared.pieces)
             case _:

@@ -121,8 +121,8 @@ class Interpreter:
             return [_ADDED]
         if name in blocks.RULES:
             return [blocks.RULES[name](self.builder, out, *tensors, **params)]
-        for x in tensors if out else ():
-            if x.size < out.size and x.rank:
+        for x in tensors:
+            if out and x.size < out.size and x.rank:
                 blocks.settled(self.builder, x)
         if (result := arithmetic.on_blocks(name, tensors, params)) is None:
             raise Unsupported(f"a kernel cannot have '{name}'", remedy=_SUPPORTED)

@@ -79,7 +79,8 @@ class _Walk:
                 _require(is_defined, each, "a division needs a dividend from 0 up and a positive divisor")
                 values[each.result] = ARITHMETIC[name](*operands)
             elif name == LOOP:
-                for values[each.result] in _turns(each, operands):
+                for turn in _turns(each, operands):
+                    values[each.result] = turn
                     self._block(each.body, depth)
             elif name == EACH:
                 _require(depth < MAX_EACH_DEPTH, each, f"a block has at most {MAX_EACH_DEPTH} dimensions")

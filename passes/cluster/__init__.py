@@ -27,6 +27,7 @@ from ttc.passes.cluster.rows import generate_rows
 from ttc.passes.cluster.watched import watched_for_nan
 from ttc.passes.context import PassContext
 from ttc.passes.kernels import GAIN, is_beyond_l1, price
+from ttc.passes.kernels.blocks.products import Product
 from ttc.passes.lifetimes import blocks_of
 from ttc.passes.ownership import is_update
 from ttc.passes.statics import in_order
@@ -97,7 +98,9 @@ class _Fuser:
     def _fuse_product(self, formula: Formula, movable: set[Op]) -> bool:
         """One kernel for the group and the last product that it takes, where that is too large to wait in L1."""
         context = self._context
-        products = [(x, found) for x in formula.inputs if x in movable and (found := product_of(x))]
+        products: list[tuple[Any, Product]] = [
+            (x, found) for x in formula.inputs if x in movable and (found := product_of(x))
+        ]
         if not products or context.precision.activations or not is_beyond_l1(products[-1][0], context.chip):
             return False
         (call, product), stream = (

@@ -11,7 +11,7 @@ from typing import Any
 from ttc.dialects import ttnn
 from ttc.dialects.kit import Block, Tensor, sort_by_use
 from ttc.dialects.ttkernel import KernelDefinition
-from ttc.hardware.kernels.ir import Kernel
+from ttc.hardware.kernels.ir import Kernel, KernelTensor
 from ttc.hardware.kernels.members import streamed_inputs, with_shape
 from ttc.hardware.kernels.streams import Stream
 from ttc.hardware.targets import Chip
@@ -59,8 +59,8 @@ def _join(calls: Sequence[ttnn.GenericOp], chip: Chip) -> bool:
     streamed = streamed_inputs(first.formula)
     inputs = (*calls[0].inputs, *(op.inputs[position] for op in calls[1:] for position in streamed))
     results = [result for op in calls for result in op.results]
-    types = (tuple(first.inputs[0]._make(x.spec[:2]) for x in side) for side in (inputs, results))
-    if len(calls) < 2 or not (kernel := _ManyGenerator(first, *types).joined(chip)):
+    given, made = (tuple(KernelTensor(x.shape, x.dtype) for x in side) for side in (inputs, results))
+    if len(calls) < 2 or not (kernel := _ManyGenerator(first, given, made).joined(chip)):
         return False
     with calls[-1].before():
         joined = ttnn.GenericOp(inputs, KernelDefinition.of(kernel))

@@ -35,7 +35,15 @@ def product_of(op: Any) -> Product | None:
         return None
     if op.compute_kernel_config.math_fidelity != "HiFi4" or (op.transpose_a and op.rank > 2):
         return None
-    return Product(*(KernelTensor(x.shape, x.dtype) for x in op.operands[:2]), op.transpose_a, op.transpose_b)
+    left, right = (KernelTensor(x.shape, x.dtype) for x in op.operands[:2])
+    return None if _takes_images(op) else Product(left, right, op.transpose_a, op.transpose_b)
+
+
+def _takes_images(op: Any) -> bool:
+    """Placement keeps a network's images in L1, a part of the batch at a time, which no kernel can take there."""
+    while isinstance(op, ttnn.Matmul | ttnn.Elementwise | ttnn.Reshape):
+        op = op.operands[0]
+    return isinstance(op, ttnn.SlidingWindow)
 
 
 def generate_product(
@@ -107,8 +115,8 @@ class _Epilogue:
                 self._arrays[number] = builder.load(place, (1 if is_row else sums.shape[0], sums.shape[1]))
             results = [builder.outgoing(sums.shape, each.dtype, f"out{n}") for n, each in enumerate(outputs)]
             with builder.each(sums.counts) as indices:
-                tile = (row * block.height + indices[0]) * sides.width + column * block.width + indices[1]
-                for array, register in zip(results, self._registers(sums, indices, tile)):
+                position = (row * block.height + indices[0]) * sides.width + column * block.width + indices[1]
+                for array, register in zip(results, self._registers(sums, indices, position)):
                     builder.thread.emit("pack_tile_at", register, array.buffer, operand(array.tile(indices)))
             for number, array in enumerate(results):
                 builder.write(array, place_of(number, rows, columns))

@@ -21,18 +21,15 @@ def compare_random_bits(op: ttir.Less) -> Tensor | None:
     match uniform:
         case ttir.Subtract(ttir.Bitcast(ttir.BitwiseOr(fraction, ttir.Full(one))), ttir.Full(1)) if one == _ONE:
             is_fraction = isinstance(fraction, ttir.LogicalRightShift) and uniform.dtype == "float32"
-            if (
-                is_fraction
-                and build.scalar_of(fraction.rhs) == 32 - FLOAT32_MANTISSA_BITS
-                and 0 <= (probability or -1) <= 1
-            ):  # type: ignore[attr-defined]
+            shift = build.scalar_of(fraction.producer.operands[1]) if is_fraction and fraction.producer else None
+            if shift == 32 - FLOAT32_MANTISSA_BITS and 0 <= (probability or -1) <= 1:
                 limit = math.ceil(probability * 2**FLOAT32_MANTISSA_BITS)
                 return build.broadcast(build.less(build.bitcast(fraction, "int32"), limit), op.shape)
     return None
 
 
 def add_scalars_first(op: ttir.Add) -> Tensor | None:
-    """(x + scalar) + number -> x + (scalar + number), as in each step of threefry's key schedule. Integers wrap alike."""
+    """(x + scalar) + number -> x + (scalar + number), as in threefry's key schedule. Integers wrap alike."""
     if (
         dtypes.is_integer(op.dtype)
         and isinstance(op.lhs, ttir.Add)

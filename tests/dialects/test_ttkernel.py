@@ -72,7 +72,7 @@ def test_the_command_emits_kernels(form, words, tmp_path, capsys):
         ('["exp_tile",[0],[]]', '["exp_tile",0,[]]', "damaged"),
         ('["exp_tile",[0],[]]', '["log_tile",[0],[]]', "the threads lack its term 1"),
         ('["tensor",[],[0,', '["tensor",[],[1,', "term 0 is malformed"),
-        (",[1]]]", ",[2]]]", "other outputs"),
+        (",[1],1]]", ",[2],1]]", "other outputs"),
     ],
 )
 def test_a_damaged_kernel_is_refused(old, new, words):

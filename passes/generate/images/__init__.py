@@ -74,7 +74,8 @@ class _Arranger:
             image = self._in_order(op.input, (1, 2, 3, 0) if is_turned else BY_PIXEL)
             self._take(op, convolved(op, build.swap_last(image) if is_turned else image, weight, self._chip))
         elif isinstance(op, ttir.MaxPoolGradient):
-            self._take(op, max_pool_gradient(op, *(self._in_order(x, BY_PIXEL) for x in op.operands), self._chip))
+            image, gradient = (self._in_order(x, BY_PIXEL) for x in op.operands)
+            self._take(op, max_pool_gradient(op, image, gradient, self._chip))
         elif (
             isinstance(op, ttir.MaxPool2d)
             and known
@@ -91,7 +92,7 @@ class _Arranger:
         twin, own = self._twins.get(x, (x, (0, 1, 2, 3)))
         moves = [own.index(d) for d in order]
         if isinstance(twin, ttir.Permute):
-            twin, moves = twin.input, [twin.permutation[d] for d in moves]
+            moves, twin = [twin.permutation[d] for d in moves], twin.input
         return build.permute(twin, moves)
 
     def _take(self, op: Any, twin: Tensor | None) -> None:

@@ -126,8 +126,8 @@ def _blocks(problem: _Convolution) -> Iterator[_Block]:
             taps = tuple(
                 line.taps if line.spacing > 1 else line.block_sizes(line.taps, MOST_TAPS)[-1] for line in lines
             )
-            sizes = (line.block_sizes(line.results, MOST_PIXELS) for line in lines)
-            yield from (_Block(results, taps, counts) for results in itertools.product(*sizes))
+            pixels = (line.block_sizes(line.results, MOST_PIXELS) for line in lines)
+            yield from (_Block(results, taps, counts) for results in itertools.product(*pixels))
             continue
         across, heights = columns.block_sizes(columns.results, MOST_TAPS)[-1], rows.block_sizes(rows.results, MOST_TAPS)
         sizes = rows.block_sizes(rows.taps, MOST_TAPS)[::-2], columns.block_sizes(columns.taps, MOST_PIXELS)[::-2]

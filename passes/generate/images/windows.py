@@ -11,7 +11,7 @@ from ttc.passes.kernels.blocks.indices import linear
 
 
 class Phase(NamedTuple):
-    """The results of a block from `result` on, a spacing apart, meet `taps` taps from `tap` on, and begin at `pixel`."""
+    """A block's results from `result` on, a spacing apart, meet `taps` taps from `tap` on, and begin at `pixel`."""
 
     result: int
     tap: int

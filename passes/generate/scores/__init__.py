@@ -1,6 +1,6 @@
 """Keeps a large product out of DRAM, where only elementwise work and sums along its rows lie before other products.
 
-That is flash attention, forwards and backwards, whatever is done to its scores. It is also a loss with the last product.
+That is flash attention, forwards and backwards, whatever is done to its scores. So is a loss with the last product.
 """
 
 import functools

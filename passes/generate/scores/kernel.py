@@ -228,9 +228,9 @@ class _Writer:
     def _along_rows(self, own: _Pass) -> None:
         formula, builder, operands = self._formula, self._builder, self._operands
         for number in own.terms:
-            if number not in formula.wide and builder.values.sources(value := operands.value(number)):
-                if formula.terms[number].operands:
-                    operands.values[number] = builder.read(builder.kept(value))
+            is_read = number not in formula.wide and builder.values.sources(operands.value(number))
+            if is_read and formula.terms[number].operands:
+                operands.values[number] = builder.read(builder.kept(operands.value(number)))
         for number in own.reductions:
             self._sums[number] = self._filled(self._block, _identity(formula, number))
         for number in own.masks:

@@ -41,7 +41,7 @@ class Operands:
 
     def _place(self, matrices: Matrices, tensor: int) -> tuple[Place, tuple[int, ...]]:
         """And the shape of the block. Both are in the order of the tensor."""
-        (first, steps, is_transposed), shape, bounds = matrices.tiles, list(matrices.shape), {}
+        (first, steps, is_transposed), shape, bounds = matrices.tiles, list(matrices.shape), dict[int, Any]()
         start = linear(first, [index or 0 for index in self.at[:-2]], steps)
         for d, axis in enumerate(matrices.axes):
             if axis is not None:
@@ -95,7 +95,7 @@ class Operands:
             builder.multiply(scores, self.upright(detail[0], left), right.transposed)
             return builder.read(scores)
         if kind == "ramp":
-            return self.ramp(*detail, dtype)
+            return self.ramp(detail[0], detail[1], dtype)
         (low, high), (rows, columns), planes = detail, self._formula.counts[-2:], (0,) * (len(self.at) - 2)
         distance = self.ramp(0, (*planes, -1, 1))
         tests = [build.less(distance, high + 1)] * (high < columns - 1) + [build.greater(distance, low - 1)] * (

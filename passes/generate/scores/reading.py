@@ -74,7 +74,12 @@ class Reader:
         self._operands = functools.cache(self._find_operands)
 
     def term(self, x: Tensor, walk: Walk) -> int:
-        for each in in_order((x, walk), lambda each: () if each in self._read else self._operands(*each)):  # type: ignore[arg-type, misc]
+        def unread(each: Any) -> Any:
+            return () if each in self._read else self._operands(*each)
+
+        root: Any = x, walk
+        each: Any
+        for each in in_order(root, unread):
             if each not in self._read:
                 self._read[each] = self._term(*each, [self._read[one] for one in self._operands(*each)])  # type: ignore[index, misc, call-arg]
         return self._read[x, walk]
@@ -177,7 +182,7 @@ class Reader:
         return self._add("tensor", x.dtype, detail=(self.matrices(x, walk, axes),))
 
     def _band(self, x: Tensor, walk: Walk) -> tuple[tuple[int, int], Any, Any] | None:
-        """Of a constant with one value on some neighbouring diagonals, the main one among them, and another elsewhere."""
+        """Of a constant with one value on a band of diagonals around the main one, and another elsewhere."""
         rows, columns = self._counts[-2:]
         is_matrix = x.shape[-2:] == (rows, columns) and x.size == rows * columns and walk.steps[-2:] == (columns, 1)
         if not is_matrix or (values := diagonals(x)) is None:

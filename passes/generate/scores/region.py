@@ -167,7 +167,7 @@ def _read(
     anchor: Op, counts: tuple[int, ...], walks: dict[Tensor, Walk], leaving: dict[Tensor, tuple[Tensor, Any, int, Op]]
 ) -> Region:
     is_one_stage = len({stage for _, _, stage, _ in leaving.values()}) == 1
-    reader, exits, destinations = Reader(counts, walks, is_one_stage=is_one_stage), [], []
+    reader, exits, destinations = Reader(counts, walks, is_one_stage=is_one_stage), list[Exit](), []
     positions, ends = {op: position for position, op in enumerate(anchor.block)}, dict[int, Op]()
     for result, (x, sink, stage, op) in sorted(leaving.items(), key=lambda item: positions[item[1][3]]):
         if result.dtype not in NATIVE_FLOATS:

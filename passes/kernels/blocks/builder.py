@@ -152,7 +152,7 @@ class BlockBuilder:
     @contextlib.contextmanager
     def _within_registers(self, roots: Sequence[Tensor], sides: Sides, taken: int = 0) -> Iterator[None]:
         """Meanwhile, some steps on the way to the roots lie in scratch."""
-        spilled, leaves = [], self.values.leaves
+        spilled, leaves = list[Tensor](), self.values.leaves
         while (found := self.values.most_alive(roots, sides))[0] > DST_REGISTERS - _SPARE_REGISTERS - taken:
             if not (steps := [x for x in found[1] if x not in roots]):
                 break

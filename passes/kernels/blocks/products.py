@@ -76,7 +76,7 @@ class Product(NamedTuple):
             return step * factors + results <= L1_SHARE * chip.l1_usable_bytes
 
         sizes = itertools.product(*(range(1, min(side, MOST_SIDE) + 1) for side in (height, width)))
-        yield from sorted(filter(fits, (Blocking(*size, step) for size in sizes)), key=cycles)
+        yield from sorted(filter(fits, [Blocking(high, wide, step) for high, wide in sizes]), key=cycles)
 
     def grid(self, block: Blocking) -> tuple[int, int]:
         return ceil_div(self.sides.height, block.height), ceil_div(self.sides.width, block.width)

@@ -174,7 +174,7 @@ def _before_slice(own: tuple[Side, Int], begin: int, step: int, whole: int, size
 
 def _before_reshape(at: At, new: Shape, old: Shape) -> At:
     """Dimensions may be joined or split where only the innermost of them lies in the tiles, and fills them."""
-    result = [_NOWHERE] * len(old)
+    result: list[tuple[Side, Int]] = [_NOWHERE] * len(old)
     news, olds = ([d for d, size in enumerate(shape) if size > 1] for shape in (new, old))
     while news:
         given, wanted = [news.pop(0)], [olds.pop(0)]
