@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import enum
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -171,9 +171,11 @@ class _Writer:
             for matrices in self._matrices:
                 if ROWS not in matrices.axes and matrices.goes_along_rows:
                     operands.array(matrices, is_depth_last=all(matrices != each.factor for each in self._exits))
-            start, *_, stop = self._ranges(ROWS) if not is_whole else (0, operands.blocks(ROWS))
-            with builder.loop(start, stop) as block, operands.scope({ROWS: block}):
-                self._rows()
+            if is_whole:
+                with self._over([ROWS], builder.loops):
+                    self._rows()
+            else:
+                self._along_band(ROWS, self._terms, lambda _: self._rows())
         for each in exits:
             with builder.loops([blocks]) as (block,), operands.scope({COLUMNS: block} if is_whole else {}):
                 total = self._sums[each].window([block], self._sums[each].shape[1:])
@@ -200,6 +202,18 @@ class _Writer:
         ends[:2] = ends[:2] if low > 1 - self._formula.counts[ROWS + COLUMNS - axis] else (0, 0)
         ends[1] = least(ends[1], ends[3])
         return [*ends[:2], greatest(*ends[1:3]), ends[3]]
+
+    def _along_band(self, axis: int, terms: Collection[int], body: Callable[[Int], None]) -> None:
+        """The body takes the number of its turn. Blocks that the band covers whole need no mask."""
+        band, ends = self._task.band, self._ranges(axis)
+        is_split = self._task.splits_band and band in terms
+        parts = zip(ends, ends[1:], (False, True, False)) if is_split else [(ends[0], ends[3], False)]
+        for start, stop, is_inside in parts:
+            if start != stop:
+                with self._builder.loop(start, stop) as block, self._operands.scope({axis: block}):
+                    if is_inside and band is not None:
+                        self._operands.values[band] = build.full(True, (1, 1), "bool")
+                    body(block - ends[0])
 
     def _rows(self) -> None:
         formula, task, builder, operands = self._formula, self._task, self._builder, self._operands
@@ -246,17 +260,7 @@ class _Writer:
         if self._task.order is Order.COLUMNS:
             self._at_block(own, 0)
             return
-        ends = self._ranges(COLUMNS)
-        parts = (
-            zip(ends, ends[1:], (False, True, False))
-            if self._task.splits_band and self._task.band in own.terms
-            else [(ends[0], ends[3], False)]
-        )
-        for start, stop, is_inside in parts:
-            if start != stop:
-                with builder.loop(start, stop) as block, operands.scope({COLUMNS: block}):
-                    operands.values |= {self._task.band: build.full(True, (1, 1), "bool")} if is_inside else {}  # type: ignore[dict-item]
-                    self._at_block(own, least(block - ends[0], 1))
+        self._along_band(COLUMNS, own.terms, lambda turn: self._at_block(own, least(turn, 1)))
         for number in own.reductions:
             totals = builder.reduce(builder.read(self._sums[number]), 1, formula.terms[number].kind)
             operands.values[number] = builder.read(totals)

@@ -24,7 +24,8 @@ from ttc.passes.kernels.blocks.indices import Index, Int, is_positive, linear, o
 from ttc.passes.kernels.blocks.values import Ramp, Values
 from ttc.passes.kernels.registers import lower_thread
 
-_SPARE_REGISTERS = 3  # for numbers, and the steps within one op
+_SPARE_REGISTERS = 2  # for numbers, and the steps within one op
+_SPILLED_AT_ONCE = 4  # each holds a register until all are worked out
 _subblock = Arithmetic(0, wide=True, packer_adds=True).subblock
 
 
@@ -154,7 +155,7 @@ class BlockBuilder:
         """Meanwhile, some steps on the way to the roots lie in scratch."""
         spilled, leaves = list[Tensor](), self.values.leaves
         while (found := self.values.most_alive(roots, sides))[0] > DST_REGISTERS - _SPARE_REGISTERS - taken:
-            if not (steps := [x for x in found[1] if x not in roots]):
+            if not (steps := [x for x in found[1] if x not in roots][:_SPILLED_AT_ONCE]):
                 break
             arrays = {self.scratch(x.shape, x.dtype, sides=self.sides_for(x)): x for x in dict.fromkeys(steps)}
             for form in dict.fromkeys((array.shape, array.sides) for array in arrays):

@@ -98,7 +98,8 @@ VALUES = {
     "counts": (lambda x: (x > 0).sum(1, keepdims=True), X),
     "casts": (lambda x: jnp.round(x * 3).astype("int32").astype("bfloat16"), X),
     "gelu": (lambda x: jax.nn.gelu(x) + jax.nn.gelu(x, False) + x**3 + abs(x) ** 1.5, X),
-    "edges": (lambda x: jnp.stack([jnp.sin(x), jax.nn.sigmoid(x), jax.lax.erf(x), jnp.sign(x), x % 3]), EDGES),
+    "edges of angles": (lambda x: jnp.stack([jnp.sin(x), jnp.sign(x)]), EDGES),
+    "edges": (lambda x: jnp.stack([jax.nn.sigmoid(x), jax.lax.erf(x), x % 3]), EDGES),
     "a precise product": (functools.partial(jnp.dot, precision="highest"), f32(40, 70), f32(70, 50)),
     "a batched product": (
         functools.partial(jnp.einsum, "bqd,bkd->bqk", preferred_element_type="float32"),

@@ -23,6 +23,10 @@ def masked(mask, fill=-jnp.inf):
     return lambda q, k, v: jax.nn.softmax(jnp.where(mask, q @ k.mT / 8, fill)) @ v
 
 
+def gradients_of_squares(function):
+    return jax.grad(lambda *arguments: jnp.square(function(*arguments)).sum(), (0, 1, 2))
+
+
 def left_padded(q, k, v, real):
     return masked(jnp.tri(q.shape[-2], dtype=bool) & real[:, None, None, :], -1e30)(q, k, v)
 
@@ -109,14 +113,14 @@ def test_a_nan_spoils_its_own_row_alone():
 def test_memory_in_training_is_linear_in_the_sequence(attend):
     def peak(positions):
         arguments = *[shaped(1, 8, positions, 64)] * 3, shaped(2, dtype="uint32")
-        return ttc.compile(with_gradients(attend), *arguments).report()["peak_dram_bytes"]
+        return ttc.compile(gradients_of_squares(attend), *arguments).report()["peak_dram_bytes"]
 
-    assert peak(16384) < 4.1 * peak(4096) < 8 * 16384**2 / 8
+    assert peak(32768) < 2.05 * peak(16384) < 16384**2 * 2
 
 
 def test_a_causal_mask_nearly_halves_the_time():
     def time(mask):
-        return ttc.compile(with_gradients(masked(mask)), *[shaped(2, 8, 2048, 64)] * 3).report()["estimated_us"]
+        return ttc.compile(gradients_of_squares(masked(mask)), *[shaped(16, 8, 2048, 64)] * 3).report()["estimated_us"]
 
     assert time(np.tri(2048, dtype=bool)) < 0.65 * time(True)
 
