@@ -44,13 +44,17 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read {path} as JSON: {error}", remedy="Download or save it again.") from None
 
 
+def read_tokenizer(source: str | os.PathLike[str]) -> tuple[Path, dict[str, Any]]:
+    path = Path(source) if os.path.isfile(source) else fetch(source, "tokenizer.json")
+    return path, read_json(path) | {"padding": None, "truncation": None}
+
+
 def load_tokenizer(source: str | os.PathLike[str]) -> Any:
     """From a tokenizer.json, a folder or the hub. It neither pads nor truncates."""
     with needs_extra("train"):
         from tokenizers import Tokenizer
 
-    path = Path(source) if os.path.isfile(source) else fetch(source, "tokenizer.json")
-    settings = read_json(path) | {"padding": None, "truncation": None}
+    path, settings = read_tokenizer(source)
     try:
         tokenizer = Tokenizer.from_str(json.dumps(settings))
     except Exception as error:  # the library raises nothing narrower

@@ -21,7 +21,7 @@ from ttc.models.nn.llama import Llama
 from ttc.models.nn.parameters import Parameters, named_parameters, with_parameters
 
 # For each of their layers, ours. GPT-2 keeps three of ours in one.
-_GPT_LAYERS = {
+GPT_LAYERS = {
     "wte": "tokens",
     "wpe": "positions",
     "ln_f": "norm",
@@ -33,7 +33,7 @@ _GPT_LAYERS = {
     "mlp.c_fc": "up",
     "mlp.c_proj": "down",
 }
-_LLAMA_LAYERS = {
+LLAMA_LAYERS = {
     "embed_tokens": "tokens",
     "norm": "norm",
     "lm_head": "head",
@@ -124,13 +124,18 @@ class Pretrained:
         if not (match := _TENSOR_NAME.fullmatch(theirs)):
             return
         index, layer, part = match.groups()
-        ours = (_GPT_LAYERS if self._is_gpt else _LLAMA_LAYERS).get(layer, "").split()
+        ours = (GPT_LAYERS if self._is_gpt else LLAMA_LAYERS).get(layer, "").split()
         for name, piece in zip(ours, np.array_split(array, len(ours), -1) if ours else []):
             leaf = "embedding" if name in ("tokens", "positions") else "scale" if name.endswith("norm") else "kernel"
-            if leaf == "kernel" and (name == "head" or not self._is_gpt):  # PyTorch's Linear is [outputs, inputs]
+            if leaf == "kernel" and is_stored_transposed(name, is_gpt=self._is_gpt):
                 piece = piece.T
             prefix = "" if index is None else f"blocks.{index}."
             yield f"{prefix}{name}.{leaf if part == 'weight' else part}", np.ascontiguousarray(piece)
+
+
+def is_stored_transposed(layer: str, *, is_gpt: bool) -> bool:
+    """PyTorch's Linear is [outputs, inputs]."""
+    return layer == "head" or not is_gpt
 
 
 def _rope_settings(settings: dict[str, Any]) -> dict[str, Any]:

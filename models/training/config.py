@@ -75,6 +75,16 @@ class Model(KindedSection):
     vocabulary_multiple: Count = 32
 
 
+class Lora(Section):
+    rank: Count = 8
+    alpha: Positive = 16.0
+    layers: Annotated[list[Text], Field(min_length=1)] = ["query", "value"]
+
+    @property
+    def scale(self) -> float:
+        return self.alpha / self.rank
+
+
 class Data(Section):
     TEXT_KEYS: ClassVar = ("path", "tokenizer", "sequence")
     LINEAR_KEYS: ClassVar = ("coefficients", "intercept", "noise", "examples")
@@ -168,6 +178,7 @@ class Config(Section):
     seed: Natural = 0
     output: Text | None = None
     model: Model = Model()
+    lora: Lora | None = None
     data: Data = Data()
     loss: Literal["mse", "cross_entropy", "nll"] | None = None
     optimizer: Optimizer = Optimizer()
@@ -199,6 +210,8 @@ class Config(Section):
             raise Conflict("steps", "is missing", "Give steps or epochs.")
         if self.steps and self.epochs:
             raise Conflict("epochs", "and 'steps' both say when to stop", "Remove one of them.")
+        if self.lora and self.model.kind != "pretrained":
+            raise Conflict("lora", "needs weights to adapt", "Set model.kind to pretrained, and give model.name.")
         (self._check_regression if self.is_regression else self._check_language_model)()
         return self
 

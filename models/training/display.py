@@ -25,10 +25,11 @@ class Display:
         mesh, dataset = trainer.layout.mesh, trainer.dataset
         device = mesh.devices.flat[0]
         where = "the CPU" if device.platform == "cpu" else device.target
+        what = "parameters in adapters" if trainer.config.lora else "parameters"
         if mesh.size > 1:
             where += f" ({' × '.join(f'{axis} {size}' for axis, size in mesh.shape.items())})"
         self.say(
-            f"{trainer.parameter_count:,} parameters, {dataset.examples:,} examples, {dataset.steps:,} steps on {where}"
+            f"{trainer.parameter_count:,} {what}, {dataset.examples:,} examples, {dataset.steps:,} steps on {where}"
         )
         with self._console.status("Compiling the step"):
             program = trainer.program

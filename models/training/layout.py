@@ -15,8 +15,8 @@ from ttc.models.nn.parameters import Parameters, named_parameters
 from ttc.models.training.config import Config
 
 # The first product of each pair is split by columns and the second by rows, so a pair needs one reduction.
-_BY_COLUMNS = re.compile(r".*\.(query|key|value|gate|up)\.(kernel|bias)")
-_BY_ROWS = re.compile(r".*\.(output|down)\.kernel")
+_BY_COLUMNS = re.compile(r".*\.(query|key|value|gate|up)\.(kernel|bias|lora\.lora_b)")
+_BY_ROWS = re.compile(r".*\.(output|down)\.(kernel|lora\.lora_a)")
 _IN_BLOCK = re.compile(r"blocks\.(\d+)\.(.*)")
 
 
@@ -31,9 +31,8 @@ class Layout:
         axes = {name: size for name, size in config.mesh.model_dump().items() if size > 1} or {"data": 1}
         self.mesh = Mesh(np.reshape(devices[: config.mesh.chips], list(axes.values())), tuple(axes))
         self._names = list(named_parameters(model))
-        self.shapes = jax.eval_shape(lambda given: self.stack(given, jax.numpy), named_parameters(model))
-        self.stored = {name: self._sharding(name, self._sizes.fsdp) for name in self.shapes}
-        self._in_use = {name: self._sharding(name, 1) for name in self.shapes}
+        self._shapes = self.stacked_shapes(named_parameters(model))
+        self._in_use = {name: self._sharding(name, 1) for name in self._shapes}
         self.replicated = self.on()
         self.batch = self.on(None, tuple(axis for axis in ("data", "fsdp") if axes.get(axis, 1) > 1) or None)
 
@@ -42,12 +41,19 @@ class Layout:
             return jax.sharding.SingleDeviceSharding(self.mesh.devices.item())
         return NamedSharding(self.mesh, PartitionSpec(*axes))
 
+    def stacked_shapes(self, shapes: Parameters) -> Parameters:
+        return jax.eval_shape(lambda given: self.stack(given, jax.numpy), shapes)
+
+    def stored(self, stacked: Parameters) -> dict[str, Any]:
+        return {name: self._sharding(name, self._sizes.fsdp) for name in stacked}
+
     def gather(self, parameters: Parameters) -> Parameters:
         """Fully sharded parameters are put together for their use."""
-        return jax.lax.with_sharding_constraint(parameters, self._in_use) if self._sizes.fsdp > 1 else parameters
+        in_use = {name: self._in_use[name] for name in parameters}
+        return jax.lax.with_sharding_constraint(parameters, in_use) if self._sizes.fsdp > 1 else parameters
 
     def scatter(self, gradients: Parameters) -> Parameters:
-        return jax.lax.with_sharding_constraint(gradients, self.stored) if self.mesh.size > 1 else gradients
+        return jax.lax.with_sharding_constraint(gradients, self.stored(gradients)) if self.mesh.size > 1 else gradients
 
     def is_stacked(self, name: str) -> bool:
         return self.stages > 1 and bool(_IN_BLOCK.fullmatch(name))
@@ -63,7 +69,7 @@ class Layout:
     def unstack(self, stacked: Parameters) -> Parameters:
         places = {name: self._place(name) for name in filter(self.is_stacked, self._names)}
         others = {name: array for name, array in stacked.items() if not self.is_stacked(name)}
-        return others | {name: stacked[stack][stage] for name, (stack, stage) in places.items()}
+        return others | {name: stacked[stack][stage] for name, (stack, stage) in places.items() if stack in stacked}
 
     def _place(self, name: str) -> tuple[str, int]:
         _, index, rest = name.split(".", 2)
@@ -71,7 +77,7 @@ class Layout:
         return f"blocks.{position}.{rest}", stage
 
     def _sharding(self, name: str, fsdp: int) -> Any:
-        shape = self.shapes[name].shape
+        shape = self._shapes[name].shape
         axes: list[str | None] = [None] * len(shape)
         if self.is_stacked(name):
             axes[0] = "pipeline"

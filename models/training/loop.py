@@ -16,6 +16,7 @@ from ttc.models.training.checkpoints import Checkpoints
 from ttc.models.training.config import Config
 from ttc.models.training.data import load_dataset
 from ttc.models.training.display import Display
+from ttc.models.training.exporting import export_model
 from ttc.models.training.folder import locked, refuse_strangers
 from ttc.models.training.metrics import METRICS, Metrics, Row
 from ttc.models.training.tracking import tracking
@@ -48,10 +49,11 @@ def train(config: Config, launch: Launch, display: Display) -> None:
             if characters := resuming.other_characters(saved, step, dataset):
                 dataset = load_dataset(config, characters)
                 trainer = Trainer(config, dataset, jax.devices(launch.platform), launch.compiler_options)
-            changes = resuming.changes_since(saved, step, dataset, allowed=launch.allow_changes)
+            changes = resuming.changes_since(saved, step, dataset, trainer.frozen_digest, allowed=launch.allow_changes)
             _restore(trainer, saved, step)
             if step >= dataset.steps:
                 display.say(f"{folder} is already at step {step}. Raise steps or epochs to go on, or give --restart.")
+                _export(trainer, folder, display)  # in case the run was stopped just before that
                 return
             display.say("\n  ".join([f"Resuming from step {step}.", *changes]))
         display.describe(trainer)
@@ -65,6 +67,12 @@ def train(config: Config, launch: Launch, display: Display) -> None:
                     log(row)
                     display.show(row)
         display.say(f"Metrics, the loss plot and checkpoints are in {folder}")
+        _export(trainer, folder, display)
+
+
+def _export(trainer: Trainer, folder: Path, display: Display) -> None:
+    if not trainer.config.is_regression:
+        display.say(export_model(trainer, folder))
 
 
 def _restore(trainer: Trainer, saved: Checkpoints, step: int) -> None:
@@ -102,7 +110,7 @@ def _steps(trainer: Trainer, saved: Checkpoints, metrics: Metrics) -> Iterator[R
         if snapshot:
             metrics.sync()
             metrics.plot()
-            saved.save(snapshot, resuming.describe_run(trainer.dataset))
+            saved.save(snapshot, resuming.describe_run(trainer.dataset) | {"frozen_digest": trainer.frozen_digest})
         yield row
 
 

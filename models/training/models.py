@@ -1,7 +1,7 @@
 """The model that a config asks for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -10,9 +10,10 @@ from flax import nnx
 
 from ttc.hardware.errors import InputError
 from ttc.models import nn
+from ttc.models.nn import adapters
 from ttc.models.nn.parameters import Parameters, named_parameters
 from ttc.models.nn.pretrained import Pretrained
-from ttc.models.training.config import Config
+from ttc.models.training.config import Config, Lora
 from ttc.models.training.data import Dataset, TextData
 from ttc.models.training.randomness import KEY_KIND
 
@@ -24,7 +25,12 @@ class Blueprint:
     shapes: Any
     """The model, with shapes for parameters."""
     initialise: Callable[[], Parameters]
-    """On the host, so every device and mesh starts from the same values."""
+    """Those that are trained. On the host, so every device and mesh starts from the same values."""
+    frozen_shapes: Parameters = field(default_factory=dict)
+    frozen: Callable[[], Parameters] = dict
+    """Those that are not, in the types of `frozen_shapes`."""
+    whole: Callable[[Parameters], Parameters] = dict
+    """From the trained ones, all the parameters of a model without adapters."""
 
 
 def make_blueprint(config: Config, dataset: Dataset) -> Blueprint:
@@ -69,4 +75,26 @@ def _pretrained(model: Pretrained, dataset: TextData) -> Blueprint:
         )
     if sequence > sizes.context:
         raise InputError(f"data.sequence is {sequence}", remedy=f"The model takes at most {sizes.context} positions.")
-    return Blueprint(model.shapes, lambda: jax.tree.map(lambda array: array.astype(np.float32), model.parameters()))
+    if dataset.config.lora:
+        return _adapted(model, dataset.config, dataset.config.lora)
+    return Blueprint(model.shapes, lambda: _in_float32(model))
+
+
+def _in_float32(model: Pretrained) -> Parameters:
+    return {name: array.astype(np.float32) for name, array in model.parameters().items()}
+
+
+def _adapted(model: Pretrained, config: Config, lora: Lora) -> Blueprint:
+    """A matrix that never changes is kept in the type in which it is used."""
+    shapes = adapters.with_adapters(model.shapes, lora.layers, lora.rank, lora.scale)
+    frozen = {
+        name: jax.ShapeDtypeStruct(x.shape, config.precision if x.ndim > 1 else x.dtype)
+        for name, x in named_parameters(model.shapes).items()
+    }
+    return Blueprint(
+        shapes,
+        lambda: adapters.first_adapters(named_parameters(shapes), config.seed),
+        frozen,
+        lambda: {name: array.astype(frozen[name].dtype) for name, array in model.parameters().items()},
+        lambda trained: adapters.merged(_in_float32(model), trained, lora.scale),
+    )

@@ -28,7 +28,9 @@ def other_characters(checkpoints: Checkpoints, step: int, dataset: Dataset) -> s
     return saved if now and now != saved else ""
 
 
-def changes_since(checkpoints: Checkpoints, step: int, dataset: Dataset, *, allowed: bool) -> list[str]:
+def changes_since(
+    checkpoints: Checkpoints, step: int, dataset: Dataset, frozen_digest: str | None, *, allowed: bool
+) -> list[str]:
     """What would make the run go on differently. Unless `allowed`, any such change is an error."""
     saved, now = checkpoints.read_run(step), describe_run(dataset)
     # A key that a later release adds is missing from older checkpoints, and had its default then.
@@ -46,6 +48,8 @@ def changes_since(checkpoints: Checkpoints, step: int, dataset: Dataset, *, allo
                 "differently, so its weights would stand for other tokens",
                 remedy=f"{_START_ANEW}.",
             )
+    if saved.get("frozen_digest") != frozen_digest and not changes:
+        changes.append("the pretrained weights are others")
     if changes and not allowed:
         raise InputError(
             f"the checkpoint {checkpoints.folder / str(step)} is of another run: {'; '.join(changes)}",

@@ -28,9 +28,11 @@ class Steps:
     layout: Layout
     optimizer: optax.GradientTransformation
 
-    def train_step(self, state: State, batch: Batch, key_words: jax.Array) -> tuple[State, dict[str, jax.Array]]:
+    def train_step(
+        self, state: State, frozen: Parameters, batch: Batch, key_words: jax.Array
+    ) -> tuple[State, dict[str, jax.Array]]:
         keys = wrap_keys(key_words) if self.config.model.dropout else None
-        loss, gradients = self._gradients(state.parameters, batch, keys)
+        loss, gradients = self._gradients(state.parameters, frozen, batch, keys)
         updates, optimizer = self.optimizer.update(gradients, state.optimizer, state.parameters)
         figures = {"loss": loss}
         if self.config.clip_norm:
@@ -62,9 +64,11 @@ class Steps:
             return model, pipelined_features(model, self.layout, parameters, inputs, keys)
         return model, model.features(inputs[0], key=None if keys is None else keys[0])
 
-    def _gradients(self, parameters: Parameters, batch: Batch, keys: jax.Array | None) -> tuple[jax.Array, Parameters]:
+    def _gradients(
+        self, parameters: Parameters, frozen: Parameters, batch: Batch, keys: jax.Array | None
+    ) -> tuple[jax.Array, Parameters]:
         def differentiate(*given: Any) -> tuple[jax.Array, Parameters]:
-            loss, gradients = jax.value_and_grad(self.loss)(parameters, *given)
+            loss, gradients = jax.value_and_grad(lambda trained: self.loss(frozen | trained, *given))(parameters)
             return loss, self.layout.scatter(gradients)
 
         if self.layout.stages > 1 or self.config.accumulation == 1:

@@ -10,6 +10,7 @@ import numpy as np
 import optax
 
 from ttc.hardware.errors import TtcError
+from ttc.models.nn.parameters import Parameters, named_parameters
 from ttc.models.training.checkpoints import Snapshot
 from ttc.models.training.config import Config
 from ttc.models.training.data import Dataset
@@ -25,21 +26,26 @@ class Trainer:
         self, config: Config, dataset: Dataset, devices: Sequence[Any], options: Mapping[str, Any] | None = None
     ) -> None:
         self.config, self.dataset, self.step = config, dataset, 0
-        self._blueprint = make_blueprint(config, dataset)
-        self.layout = layout = Layout(config, self._blueprint.shapes, devices)
-        self._steps = Steps(config, self._blueprint.shapes, layout, make_optimizer(config, dataset.steps))
+        self.blueprint = make_blueprint(config, dataset)
+        self.layout = layout = Layout(config, self.blueprint.shapes, devices)
+        self._steps = Steps(config, self.blueprint.shapes, layout, make_optimizer(config, dataset.steps))
         self._schedule = make_schedule(config, dataset.steps)
-        self._shapes = State(layout.shapes, jax.eval_shape(self._steps.optimizer.init, layout.shapes))
+        frozen, everything = self.blueprint.frozen_shapes, named_parameters(self.blueprint.shapes)
+        trained = layout.stacked_shapes({name: shape for name, shape in everything.items() if name not in frozen})
+        self._frozen_shapes = layout.stacked_shapes(frozen)
+        self._shapes = State(trained, jax.eval_shape(self._steps.optimizer.init, trained))
         optimizer = optax.tree.map_params(
             self._steps.optimizer,
             lambda _, sharding: sharding,
             self._shapes.optimizer,
-            layout.stored,
+            layout.stored(trained),
             transform_non_params=lambda _: layout.replicated,
         )
-        self._shardings = State(layout.stored, optimizer)
+        self._shardings = State(layout.stored(trained), optimizer)
         self._jit = functools.partial(jax.jit, compiler_options=dict(options or {}))
-        self._loss = self._jit(self._steps.loss, in_shardings=(layout.stored, layout.batch))
+        self._loss = self._jit(
+            self._steps.loss, in_shardings=(layout.stored(self._frozen_shapes | trained), layout.batch)
+        )
         self._predict = self._jit(self._steps.predict)
 
     @functools.cached_property
@@ -48,25 +54,34 @@ class Trainer:
         layout = self.layout
         step = self._jit(
             self._steps.train_step,
-            in_shardings=(self._shardings, layout.batch, layout.replicated),
+            in_shardings=(self._shardings, layout.stored(self._frozen_shapes), layout.batch, layout.replicated),
             out_shardings=(self._shardings, layout.replicated),
             donate_argnums=0,
         )
         keys = jax.ShapeDtypeStruct((self.config.accumulation, KEY_WORDS), np.uint32)
         with self._plain_errors():
-            return step.lower(self._shapes, self.dataset.batch_shapes(), keys).compile()
+            return step.lower(self._shapes, self._frozen_shapes, self.dataset.batch_shapes(), keys).compile()
 
     @property
     def parameter_count(self) -> int:
-        return sum(shape.size for shape in self.layout.shapes.values())
+        return sum(shape.size for shape in self._shapes.parameters.values())
+
+    @functools.cached_property
+    def frozen_digest(self) -> str | None:
+        """Checkpoints hold only what is trained, and know the rest by this."""
+        return Snapshot(0, frozen, {}).checksum() if (frozen := self.blueprint.frozen()) else None
+
+    @functools.cached_property
+    def _frozen(self) -> Parameters:
+        return jax.device_put(self.layout.stack(self.blueprint.frozen()), self.layout.stored(self._frozen_shapes))
 
     def shapes(self) -> Snapshot:
         """What a snapshot must look like."""
-        parameters = jax.eval_shape(self.layout.unstack, self.layout.shapes)
+        parameters = jax.eval_shape(self.layout.unstack, self._shapes.parameters)
         return Snapshot(0, parameters, dict.fromkeys(moments_of(self._shapes.optimizer), parameters))
 
     def initialise(self) -> None:
-        parameters = self._blueprint.initialise()
+        parameters = self.blueprint.initialise()
         zeros = jax.tree.map(np.zeros_like, parameters)
         self.restore(Snapshot(0, parameters, dict.fromkeys(moments_of(self._shapes.optimizer), zeros)))
 
@@ -88,18 +103,19 @@ class Trainer:
             rate = float(self._schedule(self.step) if callable(self._schedule) else self._schedule)  # type: ignore[arg-type]
         keys = dropout_keys(self.config.seed, self.step, self.config.accumulation)
         with self._plain_errors():
-            self._state, figures = self.program(self._state, self.dataset.batch(self.step), keys)
+            self._state, figures = self.program(self._state, self._frozen, self.dataset.batch(self.step), keys)
         self.step += 1
         return {name: float(value) for name, value in figures.items()} | {"lr": rate}
 
     def validation_loss(self) -> float:
         with self._plain_errors():
-            losses = [float(self._loss(self._state.parameters, batch)) for batch in self.dataset.validation_batches()]
+            parameters = self._frozen | self._state.parameters
+            losses = [float(self._loss(parameters, batch)) for batch in self.dataset.validation_batches()]
         return sum(losses) / len(losses)
 
     def predict(self, inputs: np.ndarray, position: int = 0) -> np.ndarray:
         with self._plain_errors():
-            return np.asarray(self._predict(self._state.parameters, inputs, np.int32(position)))
+            return np.asarray(self._predict(self._frozen | self._state.parameters, inputs, np.int32(position)))
 
     @contextlib.contextmanager
     def _plain_errors(self) -> Iterator[None]:
@@ -119,6 +135,7 @@ def _ways_to_shrink(config: Config) -> str:
         "a smaller batch with more accumulation": config.batch > config.mesh.data * config.mesh.fsdp,
         "gradient_checkpointing: true": has_blocks and not config.gradient_checkpointing,
         "precision: bfloat16": config.precision == "float32",
+        "lora": config.model.kind == "pretrained" and not config.lora,
         "a smaller data.sequence or model": has_blocks,
         "a mesh of more chips": True,
     }

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ttc.hardware.errors import InputError
-from ttc.models.nn.hub import load_tokenizer
+from ttc.models.nn.hub import load_tokenizer, read_tokenizer
 
 
 class Vocabulary(Protocol):
@@ -23,6 +23,9 @@ class Vocabulary(Protocol):
 
     def continues(self, saved: Mapping[str, Any]) -> bool:
         """Whether each token of the vocabulary that is so described has the same number in this one."""
+
+    def as_tokenizer(self) -> dict[str, Any]:
+        """The content of a tokenizer.json."""
 
 
 class Characters:
@@ -51,6 +54,11 @@ class Characters:
     def continues(self, saved: Mapping[str, Any]) -> bool:
         return "characters" in saved and self._characters.startswith(saved["characters"])
 
+    def as_tokenizer(self) -> dict[str, Any]:
+        numbers = {character: number for number, character in enumerate(self._characters)}
+        model = {"type": "BPE", "vocab": numbers, "merges": []}
+        return {"version": "1.0", "added_tokens": [], "model": model, "decoder": {"type": "Fuse"}}
+
 
 class HuggingFaceTokenizer:
     """From a tokenizer.json, a folder that has one, or a model on the hub."""
@@ -72,6 +80,9 @@ class HuggingFaceTokenizer:
         if "tokens" not in saved:  # ttc 0.1 kept the name alone
             return saved.get("tokenizer") == self._source
         return saved["tokens_digest"] == self._digest(saved["tokens"])
+
+    def as_tokenizer(self) -> dict[str, Any]:
+        return read_tokenizer(self._source)[1]
 
     def _digest(self, count: int) -> str:
         tokens = sorted((number, token) for token, number in self._tokenizer.get_vocab().items() if number < count)

@@ -10,6 +10,7 @@ from ttc.hardware.formats import FLOAT32_MANTISSA_BITS
 from ttc.passes.fuse.formulas import either_order
 
 _ONE = 0x3F800000  # the bits of 1.0
+_HALF = 32  # bits
 
 
 def compare_random_bits(op: ttir.Less) -> Tensor | None:
@@ -42,4 +43,21 @@ def add_scalars_first(op: ttir.Add) -> Tensor | None:
     return None
 
 
-PATTERNS = (compare_random_bits, add_scalars_first)
+def count_in_halves(op: ttir.Typecast) -> Tensor | None:
+    """A half of the uint64 sum of two smaller tensors, which numbers more than 2^32 elements, from their own halves."""
+    total, is_high = op.input, False
+    if isinstance(total, ttir.LogicalRightShift) and build.scalar_of(total.rhs) == _HALF:
+        total, is_high = total.lhs, True
+    if not isinstance(total, ttir.Add) or (total.dtype, op.dtype) != ("uint64", "uint32") or total.shape != op.shape:
+        return None
+    if any(x.size == total.size for x in total.operands):
+        return None
+    lows = [build.cast(x, "uint32") for x in total.operands]
+    low = build.add(*lows)
+    if not is_high:
+        return low
+    highs = [build.cast(build.shift_right_logical(x, _HALF), "uint32") for x in total.operands]
+    return build.add(build.add(*highs), build.cast(build.less(low, lows[0]), "uint32"))
+
+
+PATTERNS = (compare_random_bits, add_scalars_first, count_in_halves)

@@ -43,6 +43,8 @@ def operands(names):
     values[0, : len(edges), : len(edges)], values[1, : len(edges), : len(edges)] = np.meshgrid(edges, edges)
     if any("shift" in name for name in names):
         values[1] &= 31
+    if {"div_int32_trunc_tile", "fmod_int32_tile"} & set(names):
+        values[1][values[1] == 0] = 3  # for which they give leftovers
     if "typecast_to_int32_tile" in names:
         values[0][~(abs(values[0]) < 2**31)] = 2e9
     return list(values)

@@ -118,6 +118,11 @@ class Lanes:
                 return negated if name == "neg" else self._plain("maximum", dtype, x, negated)
             case "div" | "fmod" if dtype == "uint32":
                 raise Unsupported("a kernel cannot divide uint32")
+            case "div" | "fmod" if not is_float:  # for a divisor of zero, as on the CPU; the library gives leftovers
+                result = self._plain(name, dtype, *operands)
+                return self._tile(
+                    "where_int32_tile", operands[1], result, self.number(-1, dtype) if name == "div" else x
+                )
         return self._plain(name, dtype, *operands)
 
     def _converted(self, op: ttir.Conversion, x: int) -> int:

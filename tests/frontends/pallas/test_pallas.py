@@ -93,6 +93,7 @@ VALUES = {
     "joins": (lambda x: jnp.concatenate([x, 2 * x[:, :40]], 1), X),
     "planes into rows": (lambda x: x.reshape(128, 40) * 2, f32(2, 64, 40)),
     "integers": (lambda n: jnp.where(n % 3 == 0, n // 7, abs(n) << 2) ^ jnp.sign(n), N),
+    "by zero": (lambda n: jax.lax.div(n, n & 3) + jax.lax.rem(n, n & 6), N),
     "unsigned": (lambda n: jnp.maximum(n, n >> 3) * (n > jnp.uint32(3_000_000_000)), draw("uint32", 32, 32)),
     "booleans": (lambda m, x: (m | (x > 1)) & ~jnp.any(x > 2, 1, keepdims=True), draw("bool", 64, 96), X),
     "counts": (lambda x: (x > 0).sum(1, keepdims=True), X),

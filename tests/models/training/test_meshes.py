@@ -63,7 +63,8 @@ def test_meshes_follow_one_chip_and_resume_one_another(tiny_gpt, tmp_path):
 def test_the_share_of_the_parameters_on_a_chip(tiny_gpt, configure, axis, least, most):
     sizes = ["model={kind: llama, layers: 4, heads: 4, width: 128}", "batch=4"]
     split = trainer(configure(*tiny_gpt, *sizes, f"mesh.{axis}=4"))
-    shards = [split.layout.stored[name].shard_shape(shape.shape) for name, shape in split.layout.shapes.items()]
+    shapes = split.layout.stacked_shapes(split.shapes().parameters)
+    shards = [sharding.shard_shape(shapes[name].shape) for name, sharding in split.layout.stored(shapes).items()]
     assert least <= sum(map(math.prod, shards)) / split.parameter_count <= most
 
 
