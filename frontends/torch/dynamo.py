@@ -12,6 +12,7 @@ from torch.nn.functional import one_hot, scaled_dot_product_attention
 from torch.utils import _pytree as pytree
 from torch.utils.checkpoint import CheckpointPolicy
 
+from ttc.frontends.torch import flex
 from ttc.frontends.torch.assignments import with_assignments
 from ttc.frontends.torch.compiled import CompiledGraph
 from ttc.frontends.torch.device.graphs import DeviceGraph
@@ -22,6 +23,8 @@ from ttc.frontends.torch.storage.memory import is_on_device
 from ttc.frontends.torch.weights import names_in_state
 from ttc.frontends.torch_options import Settings
 from ttc.hardware.errors import InputError
+
+_FLEX_REGION = -1  # PyTorch numbers the regions of checkpointing from 0
 
 
 def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any], settings: Settings) -> Callable[..., Any]:
@@ -36,6 +39,8 @@ def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any], se
         node.target = _attention_of_rank_4
     for node in graph.graph.find_nodes(op="call_function", target=one_hot):
         node.target = _checked_one_hot
+    for node in graph.graph.find_nodes(op="call_function", target=torch.ops.higher_order.flex_attention):
+        node.target = flex.attend
     graph.recompile()
     sources = (getattr(node, "_dynamo_source", None) for node in graph.graph.find_nodes(op="placeholder"))
     names = names_in_state([source.name if source else "" for source in sources])
@@ -128,6 +133,13 @@ def _partition(joint: torch.fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
     for node in joint.graph.find_nodes(op="call_function", target=gradient):
         query = node.args[1]
         node.args = (*node.args[:4], query, query, *node.args[6:])
+    for node in joint.graph.nodes:
+        # A view of the weights, on the way to the last product, would keep them too.
+        is_marked = flex.RECOMPUTED in node.meta.get("custom", {}) or (
+            getattr(node.target, "is_view", False) and node.args[0].meta.get("ac_graph_id") == _FLEX_REGION
+        )
+        if is_marked and node.op == "call_function" and node.meta.get("partitioner_tag") != "is_backward":
+            node.meta |= {"recompute": CheckpointPolicy.MUST_RECOMPUTE, "ac_graph_id": _FLEX_REGION}
     for node in joint.graph.nodes:  # random numbers come from the host, so checkpointing cannot draw them again
         if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()) and "recompute" in node.meta:
             for kept in node, *(user for user in node.users if user.target is operator.getitem):

@@ -1,12 +1,14 @@
 """The kernels of the device `tt` in PyTorch's dispatcher. Importing this registers them."""
 
 import functools
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ttc.frontends.import_hooks import after_import
 from ttc.frontends.torch.device import KEY, autocast, eager
 from ttc.frontends.torch.storage import NAME, memory
 from ttc.frontends.torch.storage.layouts import Layout
@@ -44,6 +46,18 @@ def _may_swap(first: Tensor, second: Tensor) -> bool:
     return all(x.layout == torch.strided and x.device.type in ("cpu", NAME) for x in (first, second))
 
 
+def _allow_flex_attention() -> None:
+    """PyTorch has a fixed list of the devices that may call it."""
+    flex: Any = sys.modules["torch.nn.attention.flex_attention"]
+    validate = flex._validate_device
+
+    def validate_others(query: Tensor, key: Tensor, value: Tensor) -> None:
+        if query.device.type != NAME:
+            validate(query, key, value)
+
+    flex._validate_device = validate_others
+
+
 _aten, _others = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
 _others.fallback(eager.run, KEY)
 for _op, _kernel in {
@@ -59,3 +73,4 @@ for _op, _kernel in {
     _aten.impl(_op, _kernel, KEY)
 _aten.impl(aten._has_compatible_shallow_copy_type.default, _may_swap, f"Autograd{KEY}")
 autocast.register(_aten, _others)
+after_import("torch.nn.attention.flex_attention", _allow_flex_attention)
