@@ -43,6 +43,7 @@ def test_a_generated_product_is_priced_like_ttnns(target):
     with at_any_size():
         program = ttc.compile(lambda a, b: (-(a @ b), b), *shapes, target=target)
     assert names_of(program) == ["product"] and theirs < program.report()["estimated_us"] < 1.3 * theirs
+    assert target != "n150" or 2 * 2048**3 / program.report()["estimated_us"] < 54e6  # the best measured rate
 
 
 @pytest.mark.parametrize("threads", "01")

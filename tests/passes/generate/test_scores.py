@@ -156,3 +156,12 @@ LOOK_ALIKES = {
 def test_look_alikes_stay_calls(name):
     with at_any_size():
         assert "scores" not in [kernel.name for kernel in kernels_of(ttc.compile(*LOOK_ALIKES[name]))]
+
+
+def test_the_halves_of_a_wide_count_carry():
+    def halves(rows, columns):
+        return (rows + columns).astype("uint32"), (rows + columns >> 32).astype("uint32")
+
+    numbers = np.uint64([0, 1, 2**31, 2**32 - 1, 2**32, 5 * 2**32 - 3, 2**64 - 1])
+    with jax.enable_x64():
+        np.testing.assert_array_equal(ttc.compile(halves, numbers[:, None], numbers)(numbers[:, None], numbers), halves(numbers[:, None], numbers))
