@@ -30,7 +30,8 @@ def outcome(model: torch.nn.Module, run: torch.nn.Module, inputs: dict, train: b
     if not train:
         return result
     (result * torch.randn(result.shape, generator=torch.Generator().manual_seed(2))).sum().backward()
-    return torch.cat([p.grad.float().flatten() for p in model.parameters() if p.grad is not None])
+    # PyTorch's compiled graphs give zeros for a parameter that only an unused result needs, and eager mode nothing.
+    return torch.cat([(0 * p if p.grad is None else p.grad).float().flatten() for p in model.parameters()])
 
 
 def measure(name: str, arguments: argparse.Namespace) -> bool:

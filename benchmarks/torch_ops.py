@@ -22,7 +22,10 @@ from ttc.hardware.errors import TtcError
 from ttc.runtime.report import report
 
 TOLERANCES = {torch.float32: 5e-3, torch.bfloat16: 5e-2}  # of the largest value; float32 products keep 10 bits
+FREE_SIGNS = ("svd", "pca", "linalg.svd", "linalg.eig")
 UNINITIALISED = ("empty", "resize")
+AS_CAPTURED = "as PyTorch's captured graph, which differs from eager mode"
+WORST_FIRST = "crashed", "wrong", "refused", AS_CAPTURED, "right, on the host", "right"
 
 
 def results(function, tensors: list[torch.Tensor], gradients: bool) -> list[torch.Tensor]:
@@ -52,7 +55,9 @@ def verdict(op, sample, arguments: argparse.Namespace) -> tuple[str, str]:
     def function(*given: torch.Tensor):
         remaining = iter(given)
         args, kwargs = tree.unflatten([next(remaining) if isinstance(x, torch.Tensor) else x for x in leaves])
-        return op.op(*args, **kwargs)
+        result = op.op(*args, **kwargs)
+        # The signs of singular vectors and eigenvectors are free, and PyTorch's sample says how to leave them out.
+        return sample.output_process_fn_grad(result) if op.name.startswith(FREE_SIGNS) else result
 
     def run(compiler):
         return results(aot_function(function, compiler), tensors, arguments.gradients and op.supports_autograd)
@@ -74,6 +79,8 @@ def verdict(op, sample, arguments: argparse.Namespace) -> tuple[str, str]:
     tolerance = TOLERANCES.get(getattr(torch, arguments.dtype), 5e-3)
     for position, (ours_, theirs) in enumerate(itertools.zip_longest(found, expected)):
         if not agree(ours_, theirs, tolerance):
+            if agree(ours_, run(lambda graph, examples: make_boxed_func(graph))[position], tolerance):
+                return AS_CAPTURED, sample.summary()
             return "wrong", f"result {position} of {sample.summary()}"
     host_ops = [name for program in programs for name in report(program)["host_ops"]]
     return ("right, on the host", " ".join(host_ops)) if host_ops else ("right", "")
@@ -88,20 +95,22 @@ def main() -> int:
     arguments, counts = parser.parse_args(), Counter[str]()
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
-    dtype, worst_first = getattr(torch, arguments.dtype), ["crashed", "wrong", "refused", "right, on the host", "right"]
+    dtype, samples_by_kind = getattr(torch, arguments.dtype), Counter[str]()
     for op in op_db:
         chosen = op.full_name.startswith(tuple(arguments.names or [""])) and op.supports_dtype(dtype, "cpu")
         if not chosen or any(word in op.name for word in UNINITIALISED):
             continue
         samples = list(itertools.islice(op.sample_inputs("cpu", dtype), 200))
         picked = torch.randperm(len(samples), generator=torch.Generator().manual_seed(0))[: arguments.samples]
-        verdicts = [found for n in picked if (found := verdict(op, samples[n], arguments))[0] in worst_first]
+        verdicts = [found for n in picked if (found := verdict(op, samples[n], arguments))[0] in WORST_FIRST]
+        samples_by_kind.update(kind for kind, _ in verdicts)
         if verdicts:
-            kind, detail = min(verdicts, key=lambda found: worst_first.index(found[0]))
+            kind, detail = min(verdicts, key=lambda found: WORST_FIRST.index(found[0]))
             counts[kind] += 1
             if kind != "right":
                 print(f"{op.full_name}: {kind}: {detail[:200]}", flush=True)
-    print(dict(counts))
+    running = sum(samples_by_kind[kind] for kind in WORST_FIRST[3:]) / max(samples_by_kind.total(), 1)
+    print(f"operators: {dict(counts)}\nsamples: {dict(samples_by_kind)}; {running:.1%} run")
     return int(bool(counts["wrong"] or counts["crashed"]))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -39,7 +40,7 @@ def _is_fixed(x: Tensor) -> bool:
 
 
 def _rows(x: Tensor) -> int:
-    return x.size // x.shape[-1]
+    return math.prod(x.shape[:-1])
 
 
 def _images_of(op: Any, batch: int) -> list[Tensor]:

@@ -3,12 +3,15 @@
 from ttc.frontends.torch.aten import (  # noqa: F401  (each registers its ops)
     attention,
     elementwise,
+    factorising,
+    fourier,
     images,
     indexing,
     layers,
-    linalg,
     movement,
     reductions,
+    solving,
+    special,
 )
 from ttc.frontends.torch.aten.registry import rule_for
 

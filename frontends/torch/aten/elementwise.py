@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.scipy import special
 
 from ttc.frontends.torch.aten.registry import Array, Spec, lowers
 from ttc.hardware import dtypes
@@ -33,9 +32,6 @@ _PLAIN: dict[str, Callable[..., Array]] = {
     "clamp_max": jnp.minimum,
     "__lshift__": jnp.left_shift,
     "__rshift__": jnp.right_shift,
-    "i0": jnp.i0,
-    "special_i1": special.i1,
-    "polygamma": lax.polygamma,
     "erfinv": lax.erf_inv,
     "round.default": jnp.round,
     "reciprocal": lambda x: 1 / x,
@@ -53,7 +49,7 @@ _OF_OPERANDS: dict[str, Callable[..., Array]] = {
     **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     "_conj": jnp.conj,
     "_conj_physical": jnp.conj,
-    "complex": lax.complex,
+    "complex": lambda *parts: lax.complex(*jnp.broadcast_arrays(*parts)),
 }
 
 

@@ -197,8 +197,10 @@ def scatter_add(out: Spec, x: Array, dim: int, index: Array, source: Array) -> A
 
 @lowers("searchsorted.Tensor")
 def search_sorted(
-    out: Spec, edges: Array, x: Array, out_int32: bool = False, right: bool = False, side: str | None = None
+    out: Spec, edges: Array, x: Array, out_int32: bool = False, right: bool = False, side: str | None = None, **_: Any
 ) -> Array:
+    """It counts the edges below, so a `sorter` changes nothing."""
+    x = jnp.asarray(x)
     edges = edges[..., None, :] if edges.ndim > 1 else edges
     beyond = edges > x[..., None] if right or side == "right" else edges >= x[..., None]
     return jnp.sum(~beyond, -1, np.int32)

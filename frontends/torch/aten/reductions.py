@@ -135,7 +135,7 @@ def _shifted(x: Array, dim: int) -> Array:
 @lowers("_softmax")
 def softmax(out: Spec | None, x: Array, dim: int, half_to_float: bool = False) -> Array:
     powers = jnp.exp(_shifted(widened(x), dim))
-    return (powers / jnp.sum(powers, _axes(x, dim), keepdims=True)).astype(out.dtype if out else x.dtype)
+    return (powers / jnp.sum(powers, _axes(x, dim), keepdims=True)).astype((x if out is None else out).dtype)
 
 
 @lowers("_log_softmax")

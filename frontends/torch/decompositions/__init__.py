@@ -7,6 +7,7 @@ from ttc.frontends.torch.decompositions import (  # noqa: F401  (each registers 
     layers,
     lists,
     masks,
+    matrices,
     products,
     quantised,
     recurrent,

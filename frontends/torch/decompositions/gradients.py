@@ -28,6 +28,11 @@ def grid_sample(gradient: Tensor, image: Tensor, grid: Tensor, *modes: Any) -> S
     return _pulled_back(lambda *both: _parts(aten.grid_sampler_2d.default, *both, *modes[:3]), gradient, image, grid)
 
 
+@decomposes(aten.grid_sampler_3d_backward.default)
+def volume_sample(gradient: Tensor, volume: Tensor, grid: Tensor, *modes: Any) -> Sequence[Tensor]:
+    return _pulled_back(lambda *both: _parts(aten.grid_sampler_3d.default, *both, *modes[:3]), gradient, volume, grid)
+
+
 @decomposes(aten.multi_margin_loss_backward.default)
 def margin_loss(gradient: Tensor, x: Tensor, *rest: Any) -> Tensor:
     return _pulled_back(lambda x: _parts(aten.multi_margin_loss.default, x, *rest), gradient, x)[0]

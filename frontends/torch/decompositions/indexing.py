@@ -98,3 +98,19 @@ def bits_of_int64(x: Tensor, dtype: torch.dtype) -> Tensor:
     words = torch.stack([x.int(), (x >> 31 >> 1).int()], -1).flatten(-min(x.dim() + 1, 2))
     bits = words if dtype == words.dtype else words.view(dtype)
     return bits if x.dim() else bits.reshape(())
+
+
+@decomposes(aten.nonzero_static.default)
+def places_of_nonzeros(x: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
+    if not x.numel() or not x.dim():
+        return torch.full((size, x.dim()), fill_value)
+    flat = torch.searchsorted((x != 0).reshape(-1).cumsum(0), torch.arange(1, size + 1))[:, None]
+    strides = torch.tensor(torch.empty(x.shape, device="meta").stride())
+    return torch.where(flat < x.numel(), flat // strides % torch.tensor(x.shape), fill_value)
+
+
+@decomposes(aten.embedding_renorm.default)
+def shorten_rows(table: Tensor, index: Tensor, max_norm: float, norm_type: float) -> Tensor:
+    is_used = torch.zeros(len(table), 1, dtype=torch.bool).index_put([index.reshape(-1)], torch.tensor(True))
+    norms = torch.linalg.vector_norm(table, norm_type, 1, keepdim=True)
+    return torch.where(is_used & (norms > max_norm), table * (max_norm / (norms + 1e-7)), table)

@@ -1,6 +1,7 @@
-"""Antialiased resizing, and the gradient of any resizing, as one matrix product for each axis."""
+"""Antialiased resizing and the gradient of any resizing, as one matrix product for each axis; and sampling a volume."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -52,3 +53,26 @@ for _name in (
     decomposes(getattr(aten, f"{_name}_backward").default)(
         functools.partial(_resample_backward, getattr(aten, _name).default)
     )
+
+
+def _source_position(x: Tensor, size: int, padding: int, align_corners: bool) -> Tensor:
+    """From -1 to 1, to a pixel's number. The paddings are zeros, the border, and reflection."""
+    x = (x + 1) / 2 * (size - 1) if align_corners else ((x + 1) * size - 1) / 2
+    if padding == 2:
+        low, span = (0, size - 1) if align_corners else (-0.5, size)
+        x = low + span - ((x - low) % (2 * span) - span).abs() if span else x * 0
+    return x.clamp(0, size - 1) if padding else x
+
+
+@decomposes(aten.grid_sampler_3d.default)
+def sample_volume(volume: Tensor, grid: Tensor, interpolation: int, padding: int, align_corners: bool) -> Tensor:
+    """Interpolation 0 is linear, and 1 the nearest voxel."""
+    sizes, corners = volume.shape[2:], []
+    for size, given in zip(sizes, grid.float().unbind(-1)[::-1]):
+        x = _source_position(given, size, padding, align_corners)
+        low = x.detach().floor()
+        pairs = [(x.detach().round(), 1 + 0 * x)] if interpolation else [(low, low + 1 - x), (low + 1, x - low)]
+        corners.append([(at.clamp(0, size - 1).long(), torch.where((at >= 0) & (at < size), w, 0)) for at, w in pairs])
+    voxels, batch = volume.movedim(1, -1), torch.arange(len(volume)).view(-1, 1, 1, 1)
+    parts = [voxels[batch, z, y, x] * (a * b * c)[..., None] for (z, a), (y, b), (x, c) in itertools.product(*corners)]
+    return functools.reduce(torch.add, parts).movedim(-1, 1).to(volume.dtype)

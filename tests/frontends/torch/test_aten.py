@@ -107,6 +107,19 @@ CASES = {
         F.layer_norm(x[:0] @ x[0, 0].T, (6,), x[0, 0, :, 0]).softmax(-1).sum(0) + 1,
     ),
     "bits": lambda x: (x * 2, (places(x) - 2).view(torch.int32), (places(x) * 1000).view(torch.int16) + 1),
+    "modes and medians": lambda x: (*x.round().mode(2), *x.log().nanmedian(1), torch.nonzero_static(x > 2, size=20)),
+    "sorted places": lambda x: (x[0, 0, 0, 0].softmax(0), torch.bucketize(x, x[0, 0, 0].sort().values)),
+    "volumes": lambda x: [
+        F.grid_sample(x[None], x[None, :, :, :, :3], mode, padding, align_corners=mode == "nearest")
+        for mode, padding in (("bilinear", "zeros"), ("nearest", "border"), ("bilinear", "reflection"))
+    ],
+    "matrix exponential": lambda x: torch.linalg.matrix_exp(x[0, :2, :3, :3] * 3),
+    "polynomials": lambda x: (
+        torch.special.erfcx(x.abs() * 5),
+        torch.special.hermite_polynomial_h(x, places(x)[:, None] - 1),
+        torch.special.shifted_chebyshev_polynomial_u(x, 3),
+        torch.special.laguerre_polynomial_l(x, 4),
+    ),
     "random numbers": lambda x: (F.dropout(x.mT, 0.3), torch.randn_like(x) + x, x[0, 0].softmax(1).multinomial(1)),
 }
 
@@ -151,6 +164,37 @@ def test_linear_algebra_agrees_with_eager():
     a, b = torch.randn(2, 5, 5), torch.randn(2, 5, 3)
     a = a @ a.mT + torch.eye(5)
     torch.testing.assert_close(tuple(aot_function(solve, ours)(a, b)), solve(a, b), rtol=1e-3, atol=1e-4)
+
+
+def test_factorisations_agree_with_eager():
+    def function(x):
+        square, (left, values, right) = x @ x.mT + torch.eye(3), torch.linalg.svd(x, full_matrices=False)
+        lower, spectrum = torch.linalg.cholesky(square), torch.linalg.eigh(square)
+        triangular = *torch.linalg.lu(x), *torch.linalg.qr(x), torch.cholesky_inverse(lower)
+        return left.abs(), values, right.abs(), spectrum[0], spectrum[1].abs(), torch.linalg.pinv(x), *triangular
+
+    x = torch.randn(2, 3, 5)
+    found, expected = with_gradient(aot_function(function, ours), x), with_gradient(function, x)
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("order", range(1, 4))
+def test_polygamma_below_zero(order):
+    x = torch.tensor([-30.2, -8.478, -0.7, 0.4, 5])
+    torch.testing.assert_close(
+        aot_function(lambda x: x.polygamma(order), ours)(x), x.polygamma(order), rtol=1e-4, atol=0
+    )
+
+
+def test_seeds_give_the_draws_of_eager_mode():
+    def draw(x):
+        torch.manual_seed(5)
+        return x.abs().multinomial(7, replacement=True), torch.normal(x.bfloat16(), x.bfloat16().abs())
+
+    compiled, x = aot_function(draw, ours), torch.randn(4, 9)
+    compiled(x)
+    torch.manual_seed(5)
+    torch.testing.assert_close(tuple(compiled(x)), draw(x))
 
 
 def test_gradients_that_need_the_host_agree_with_eager():

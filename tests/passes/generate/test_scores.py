@@ -164,4 +164,6 @@ def test_the_halves_of_a_wide_count_carry():
 
     numbers = np.uint64([0, 1, 2**31, 2**32 - 1, 2**32, 5 * 2**32 - 3, 2**64 - 1])
     with jax.enable_x64():
-        np.testing.assert_array_equal(ttc.compile(halves, numbers[:, None], numbers)(numbers[:, None], numbers), halves(numbers[:, None], numbers))
+        np.testing.assert_array_equal(
+            ttc.compile(halves, numbers[:, None], numbers)(numbers[:, None], numbers), halves(numbers[:, None], numbers)
+        )

@@ -1,6 +1,5 @@
-"""Fourier transforms and the commonest factorisations, which run on the host."""
+"""Triangular factorisations, solves and determinants, which run on the host."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,31 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ttc.frontends.torch.aten.registry import Array, Ints, Spec, lowers
+from ttc.frontends.torch.aten.registry import Array, Spec, lowers
 
 _LAPACK_PREFIXES = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
-
-
-def _normalised(y: Array, signal: Ints, dims: Ints, normalization: int) -> Array:
-    """0 leaves it, 1 divides by the root of the signal's size, and 2 by the size."""
-    return y / math.prod(signal[dim] for dim in dims) ** (normalization / 2) if normalization else y
-
-
-@lowers("_fft_r2c")
-def real_transform(out: Spec, x: Array, dims: Ints, normalization: int, onesided: bool) -> Array:
-    return _normalised((jnp.fft.rfftn if onesided else jnp.fft.fftn)(x, axes=dims), x.shape, dims, normalization)
-
-
-@lowers("_fft_c2c")
-def complex_transform(out: Spec, x: Array, dims: Ints, normalization: int, forward: bool) -> Array:
-    y = jnp.fft.fftn(x, axes=dims) if forward else jnp.fft.ifftn(x, axes=dims, norm="forward")
-    return _normalised(y, x.shape, dims, normalization)
-
-
-@lowers("_fft_c2r")
-def inverse_real_transform(out: Spec, x: Array, dims: Ints, normalization: int, size: int) -> Array:
-    y = jnp.fft.irfftn(x, [out.shape[dim] for dim in dims], dims, norm="forward")
-    return _normalised(y, out.shape, dims, normalization)
 
 
 def _first_on_diagonal(is_bad: Array) -> Array:
@@ -69,6 +46,25 @@ def solve_triangular(
 def _factors(x: Array) -> tuple[Array, Array]:
     lu, pivots, _ = lax.linalg.lu(x)
     return lu, pivots + np.int32(1)
+
+
+@lowers("linalg_lu_factor_ex")
+def factorise(out: Sequence[Spec], x: Array, pivot: bool = True, check_errors: bool = False) -> Sequence[Array]:
+    if not pivot:
+        raise NotImplementedError("LU without pivoting")
+    lu, pivots = _factors(x)
+    return lu, pivots, _first_on_diagonal(lu[..., : pivots.shape[-1], : pivots.shape[-1]] == 0)
+
+
+@lowers("lu_unpack")
+def unpack(
+    out: Sequence[Spec], lu: Array, pivots: Array, unpack_data: bool = True, unpack_pivots: bool = True
+) -> Sequence[Array]:
+    rows, rank, nothing = lu.shape[-2], min(lu.shape[-2:]), jnp.zeros(0)
+    order = lax.linalg.lu_pivots_to_permutation(pivots - 1, rows) if unpack_pivots else None
+    permutation = nothing if order is None else order[..., None, :] == jnp.arange(rows, dtype=np.int32)[:, None]
+    lower = jnp.tril(lu[..., :rank], -1) + jnp.eye(rows, rank, dtype=lu.dtype)
+    return (permutation, lower, jnp.triu(lu[..., :rank, :])) if unpack_data else (permutation, nothing, nothing)
 
 
 @lowers("_linalg_solve_ex")
