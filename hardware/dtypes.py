@@ -74,7 +74,9 @@ def is_numpys_own(dtype: np.dtype[Any]) -> bool:
 
 def cast(array: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
     """`astype`, also between two of ml_dtypes' own types, and quiet about NaN."""
-    if array.dtype != dtype and not is_numpys_own(array.dtype) and not is_numpys_own(dtype):
+    if array.dtype == dtype:
+        return array
+    if not is_numpys_own(array.dtype) and not is_numpys_own(dtype):
         array = array.astype(np.float32)
     with np.errstate(all="ignore"):
         return array.astype(dtype, copy=False)

@@ -53,12 +53,14 @@ class ProgramCost:
     flops: int
     steps: list[Step | Repeat] = field(default_factory=list, compare=False, repr=False)
     link_bytes: int = 0  # over all the links of a mesh; the other figures are one chip's
+    enqueuing_us: float = 0.0  # the host's time, while the device works; a trace's calls take none
 
 
 @dataclass
 class _Tally:
     ns: float = 0.0
     host_ns: float = 0.0  # when the host has enqueued the last call
+    enqueuing_ns: float = 0.0
     peak_matmul_ns: float = 0.0
     dram_bytes: int = 0
     flops: int = 0
@@ -69,6 +71,7 @@ class _Tally:
     def add(self, op: Operation, other: _Tally, times: int) -> None:
         self.steps.append(Repeat(op, times, other.steps))
         self.host_ns = self.ns = self.ns + times * other.ns
+        self.enqueuing_ns += times * other.enqueuing_ns
         self.peak_matmul_ns += times * other.peak_matmul_ns
         self.dram_bytes += times * other.dram_bytes
         self.flops += times * other.flops
@@ -132,6 +135,7 @@ class _Walk(Walker[int]):
         """The host runs ahead of the device, which waits only for a program that is not yet enqueued."""
         tally, cost, start_ns = self._tally, estimate(op, self.chip), self._tally.ns
         tally.host_ns += cost.programs * host_call_ns
+        tally.enqueuing_ns += cost.programs * host_call_ns
         tally.ns = max(tally.ns + cost.ns, tally.host_ns + cost.ns / max(cost.programs, 1))
         tally.steps.append(Step(op, cost, tally.ns - start_ns))
         tally.peak_matmul_ns += cost.peak_matmul_ns
@@ -164,4 +168,12 @@ def estimate_program(program: Program) -> ProgramCost:
     read = sum(min(size, walk.loaded[storage]) for storage, size in tally.needed.items())
     written = sum(size for storage, size in walk.stored.items() if storage not in walk.loaded)
     bound_ns = max(tally.peak_matmul_ns, (read + written) / chip.dram_gb_per_s)
-    return ProgramCost(tally.ns / 1e3, bound_ns / 1e3, tally.dram_bytes, tally.flops, tally.steps, tally.link_bytes)
+    return ProgramCost(
+        tally.ns / 1e3,
+        bound_ns / 1e3,
+        tally.dram_bytes,
+        tally.flops,
+        tally.steps,
+        tally.link_bytes,
+        tally.enqueuing_ns / 1e3,
+    )

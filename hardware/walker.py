@@ -31,15 +31,15 @@ class Walker(abc.ABC, Generic[T]):
 
     def run(self, region: Region, arguments: list[T]) -> list[T]:
         """Empties `arguments`, so that a deallocation in the region drops the last reference."""
-        values = self.values
+        values, value_of = self.values, self.values.__getitem__
         values.update(zip([value.id for value in region.arguments], arguments))
         arguments.clear()
         for op, input_ids, result_ids in region.steps:
             try:
-                if not isinstance(op, WALKED):
-                    values.update(zip(result_ids, self.step(op, [values[each] for each in input_ids])))
-                elif isinstance(op, Deallocate):
+                if (kind := type(op)) is Deallocate:
                     self.free(input_ids[0])
+                elif kind is not While and kind is not Case:
+                    values.update(zip(result_ids, self.step(op, [*map(value_of, input_ids)])))
                 else:
                     take: Any = self.loop if isinstance(op, While) else self.branch
                     values.update(zip(result_ids, take(op, [values[each] for each in input_ids])))

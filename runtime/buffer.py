@@ -128,9 +128,9 @@ class Buffer:
 
     def on(self, device: Device, form: Form) -> Handle:
         """The buffer as a device tensor, which it keeps for later calls."""
-        if (device, form) not in self._forms:
-            self._forms[device, form] = upload(device, self.numpy(), form)
-        return self._forms[device, form]
+        if (handle := self._forms.get((device, form))) is None:
+            handle = self._forms[device, form] = upload(device, self.numpy(), form)
+        return handle
 
     def take(self, device: Device, form: Form) -> Handle | None:
         """Gives up its device tensor, if it has one in this form and nobody else holds that."""
@@ -182,15 +182,18 @@ class Preparation:
 
     def __init__(self, key: Hashable) -> None:
         self._key, self._used = key, weakref.WeakSet[_Prepared]()
+        self._last: tuple[list[object], Callable[[], _Prepared | None]] = [], lambda: None
 
     def of(self, sources: Sequence[Buffer], make: Callable[[], Handle]) -> Handle:
-        handle = None
+        identities = [source._identity for source in sources]
+        entry = self._last[1]() if identities == self._last[0] else None  # which spares hashing the key in each call
+        handle = entry and entry.handle
         while handle is None:  # the garbage collector may take the last other user at any moment
             entry = _prepared(self._key, sources, make)
             if entry not in self._used:
                 entry.users += 1
                 self._used.add(entry)
-            handle = entry.handle
+            handle, self._last = entry.handle, (identities, weakref.ref(entry))
         return handle
 
     def __del__(self) -> None:

@@ -35,7 +35,7 @@ class _Call(Walker[Any]):
         self.donated = donated  # ids of the arguments that the caller gave up
         self.lenders: dict[object, list[Buffer]] = {}  # by storage: who else holds it
 
-    def step(self, op: Operation, inputs: list[Any]) -> list[Any]:
+    def step(self, op: Operation, inputs: list[Any]) -> Sequence[Any]:
         return self.bound[id(op)](self, inputs)
 
     def decide(self, op: Operation, value: Value, held: Any) -> int:
@@ -46,7 +46,7 @@ class _Call(Walker[Any]):
         return int(_array(held).flat[0])
 
 
-Body = Callable[[_Call, list[Any]], list[Any]]
+Body = Callable[[_Call, list[Any]], Sequence[Any]]
 
 # The weights of binaries, by device and form. Entries share each for as long as one of them is bound to it.
 _WEIGHTS: weakref.WeakValueDictionary[Hashable, HostWeight] = weakref.WeakValueDictionary()
@@ -134,7 +134,7 @@ class Executable:
 
     def _device_op(self, op: DeviceOp) -> Body:
         kernel = self.device.bind(op)
-        return lambda call, inputs: list(kernel(*inputs))
+        return lambda call, inputs: kernel(*inputs)
 
     def _kept_fill(self, op: DeviceOp) -> Body:
         kernel = functools.cache(self.device.bind(op))
@@ -144,6 +144,9 @@ class Executable:
         host.check(op)
         if not self.device.has_values:
             return lambda call, inputs: [zeros(on_chips(call.device, value.spec)) for value in op.results]
+        if self.device.mesh.size == 1:
+            kernel = host.bind(op)
+            return lambda call, inputs: kernel([*map(_array, inputs)])
         return lambda call, inputs: parts.run_on_host(op, [_array(value) for value in inputs], call.device.mesh)
 
     def _to_device(self, op: Operation) -> Body:
@@ -272,6 +275,8 @@ def check_input_count(program: Program, count: int) -> None:
 
 
 def check_inputs(program: Program, given: Sequence[TensorSpec]) -> None:
+    if given == program.inputs:
+        return
     check_input_count(program, len(given))
     for index, (got, wanted) in enumerate(zip(given, program.inputs)):
         if got != wanted:

@@ -83,8 +83,6 @@ def _are_replicated(stacks: Arrays) -> bool:
 
 
 def run_on_host(op: Operation, inputs: Arrays, mesh: Mesh) -> list[np.ndarray]:
-    if mesh.size == 1:
-        return host.run(op, inputs)
     has_effect = op.attributes.get("has_side_effect")
     once = op.attributes["config"].get("once", False) if has_effect else _are_replicated(inputs)
     return _on_each_chip(lambda position, arrays: host.run(op, arrays), inputs, mesh.size, once=once)

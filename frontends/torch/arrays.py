@@ -1,5 +1,6 @@
 """Tensors as NumPy arrays and back, in every element type."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,16 @@ from ttc.hardware import dtypes
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
+@functools.cache
+def name_of(dtype: torch.dtype) -> str:
+    return numpy_dtype(dtype).name
+
+
 def numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
     return dtypes.numpy_dtype(str(dtype).removeprefix("torch."))
 
 
+@functools.cache
 def is_integer(dtype: torch.dtype) -> bool:
     return not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool)
 

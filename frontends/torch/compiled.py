@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import itertools
 import weakref
+from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -40,6 +41,7 @@ class _Variant:
     results: Results
     widths: integers.Widths
     executable: Executable
+    dtypes: Sequence[torch.dtype]  # in which the program takes its inputs
     ternary: Collection[int]  # the weights that it keeps in four bits, and so holds for as long as they stay ternary
 
     @functools.cached_property
@@ -72,9 +74,13 @@ class CompiledGraph:
 
     def __call__(self, *arguments: Any) -> list[Any]:
         tensors = [x for x in arguments if isinstance(x, torch.Tensor)]
+        held = [None if x.is_cpu else memory.memory_of(x) for x in tensors]
         with torch.no_grad(), torch.autocast("cpu", enabled=False):
-            variant = self._variant(arguments, [*map(_magnitude, tensors)])
-            inputs = self._mirrors.buffers(tensors, [variant.widths.dtype_of(x) for x in variant.trace.inputs])
+            layouts = tuple(own.layout if own else (x.shape, x.stride(), x.dtype) for x, own in zip(tensors, held))
+            numbers = [x for x in arguments if not isinstance(x, torch.Tensor)] if len(tensors) < len(arguments) else ()
+            magnitudes = [own.magnitude if own else integers.magnitude(x) for x, own in zip(tensors, held)]
+            variant = self._variant(arguments, (layouts, *numbers), magnitudes)
+            inputs = self._mirrors.buffers(tensors, held, variant.dtypes)
             changed = [position for position in variant.ternary if inputs[position] not in self._seen_ternary]
             if not all(is_ternary(memory.on_host(tensors[position])) for position in changed):
                 self._variants.clear()
@@ -82,8 +88,7 @@ class CompiledGraph:
             self._seen_ternary.update(inputs[position] for position in changed)
             return self._run(variant, tensors, inputs)
 
-    def _variant(self, arguments: Sequence[Any], magnitudes: Sequence[int]) -> _Variant:
-        key = tuple((x.shape, x.stride(), x.dtype, x.is_cpu) if isinstance(x, torch.Tensor) else x for x in arguments)
+    def _variant(self, arguments: Sequence[Any], key: Hashable, magnitudes: Sequence[int]) -> _Variant:
         variants = self._variants.setdefault((key, current_precisions()), [])
         for variant in variants:
             if variant.widths.covers(magnitudes):
@@ -103,7 +108,7 @@ class CompiledGraph:
         program = compile_cached(source, self._settings.options)
         record(program)
         executable = Executable(program, device_for(program))
-        variants.append(_Variant(trace, results, widths, executable, ternary))
+        variants.append(_Variant(trace, results, widths, executable, [*map(widths.dtype_of, trace.inputs)], ternary))
         return variants[-1]
 
     def _run(self, variant: _Variant, tensors: Sequence[torch.Tensor], inputs: list[Buffer]) -> list[Any]:
@@ -111,7 +116,8 @@ class CompiledGraph:
         inputs += [Buffer.from_host(arrays.to_numpy(draw.sample().to(dtype_of(draw.result)))) for draw in trace.draws]
         # A call that fails changes no argument, and one that lies on the device has no other copy.
         may_fail = bool(trace.checks) and not variant.checks_first
-        donated = [n for n in updated if inputs.count(inputs[n]) == 1 and (tensors[n].is_cpu or not may_fail)]
+        passed = Counter(inputs)
+        donated = [n for n in updated if passed[inputs[n]] == 1 and (tensors[n].is_cpu or not may_fail)]
         for position in donated if trace.checks else ():
             inputs[position] = inputs[position].twin()
         try:
@@ -121,10 +127,6 @@ class CompiledGraph:
         for position, buffer in zip(updated, buffers):
             self._mirrors.update(tensors[position], buffer)
         return variant.results.assemble(tensors, buffers[len(updated) :], self._wrap)
-
-
-def _magnitude(x: torch.Tensor) -> int:
-    return integers.magnitude(x) if x.is_cpu else memory.memory_of(x).magnitude
 
 
 def _on_cpu(buffer: Buffer, like: torch.Tensor) -> torch.Tensor:

@@ -47,12 +47,17 @@ def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any], se
     # The backward graph takes saved tensors, which have no names.
     backward = dataclasses.replace(settings, options=dataclasses.replace(settings.options, weight_formats=""))
 
+    untrained = {n for n, x in enumerate(example_inputs) if isinstance(x, torch.nn.Parameter) and not x.requires_grad}
+
+    def places_of(aten_graph: torch.fx.GraphModule) -> list[int | None]:
+        return [getattr(node.meta.get("desc"), "idx", None) for node in aten_graph.graph.find_nodes(op="placeholder")]
+
     def names_of(aten_graph: torch.fx.GraphModule) -> list[str]:
-        places = (getattr(node.meta.get("desc"), "idx", None) for node in aten_graph.graph.find_nodes(op="placeholder"))
-        return ["" if place is None else names[place] for place in places]
+        return ["" if place is None else names[place] for place in places_of(aten_graph)]
 
     def forward_compiler(aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
-        return _compiled(aten_graph, "forward", settings, names=names_of(aten_graph))
+        frozen = {n for n, place in enumerate(places_of(aten_graph)) if place in untrained}
+        return _compiled(aten_graph, "forward", settings, frozen, names_of(aten_graph))
 
     def backward_compiler(aten_graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
         return _compiled(aten_graph, "backward", backward)

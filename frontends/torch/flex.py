@@ -9,7 +9,6 @@ import torch
 from torch._dynamo._trace_wrapped_higher_order_op import TransformGetItemToIndex
 from torch.nn.attention import flex_attention as flex
 
-
 RECOMPUTED = "ttc_recomputed"  # on the nodes that the backward graph works out again
 
 

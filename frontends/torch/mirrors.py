@@ -7,7 +7,7 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ttc.frontends.torch import arrays
-from ttc.frontends.torch.storage.memory import memory_of
+from ttc.frontends.torch.storage.memory import Memory, memory_of
 from ttc.runtime.buffer import Buffer
 
 _WORD = 8  # bytes
@@ -31,14 +31,17 @@ class Mirrors:
         self._compare_values = compare_values
         self._recent = WeakIdKeyDictionary()
 
-    def buffers(self, tensors: Sequence[torch.Tensor], dtypes: Sequence[torch.dtype]) -> list[Buffer]:
-        """The present values of one call's inputs, in these types."""
+    def buffers(
+        self, tensors: Sequence[torch.Tensor], held: Sequence[Memory | None], dtypes: Sequence[torch.dtype]
+    ) -> list[Buffer]:
+        """The present values of one call's inputs, in these types. `held` is the memory of each that lies on `tt`."""
         earlier, self._recent = self._recent, WeakIdKeyDictionary()
-        return [self._buffer(tensor, dtype, earlier) for tensor, dtype in zip(tensors, dtypes)]
+        return [
+            own.buffer_as(dtype) if own else self._buffer(x, dtype, earlier)
+            for x, own, dtype in zip(tensors, held, dtypes)
+        ]
 
     def _buffer(self, tensor: torch.Tensor, dtype: torch.dtype, earlier: WeakIdKeyDictionary) -> Buffer:
-        if not tensor.is_cpu:
-            return memory_of(tensor).buffer_as(dtype)
         storage, key = tensor.untyped_storage(), _key(tensor, dtype)
         is_weight = isinstance(tensor, torch.nn.Parameter) or storage in _weights
         mirror = (_weights if is_weight else earlier).get(storage, {}).pop(key, None)
@@ -51,7 +54,7 @@ class Mirrors:
     def update(self, tensor: torch.Tensor, buffer: Buffer) -> None:
         """Write a program's result into the tensor. It stays on the device for the next call."""
         if not tensor.is_cpu:
-            memory_of(tensor).hold(memory_of(tensor).layout, buffer)
+            (held := memory_of(tensor)).hold(held.layout, buffer)
             return
         values, storage = arrays.from_numpy(buffer.numpy()), tensor.untyped_storage()
         tensor.data.copy_(values)  # PyTorch has counted this change already

@@ -17,6 +17,7 @@ from ttc.passes.decompose.integer_products import decompose_integer_matmul
 from ttc.passes.decompose.parts import is_split, split_matmul
 from ttc.passes.decompose.rotary import decompose_rotary, needs_decomposing
 from ttc.passes.decompose.sliding_windows import in_blocks
+from ttc.passes.decompose.tables import is_long_lookup, look_up_bytes
 from ttc.passes.legalize.updates import spell_out_write
 from ttc.passes.native import convolution_format, runs_natively
 from ttc.passes.simplify import NORMAL_FORM
@@ -150,7 +151,7 @@ def decompose_pool(context: PassContext, op: ttir.Pool2d) -> Tensor | None:
 
 
 def _may_decompose(op: Op) -> bool:
-    if needs_decomposing(op) or (isinstance(op, ttir.Attention) and op.window):
+    if needs_decomposing(op) or is_long_lookup(op) or (isinstance(op, ttir.Attention) and op.window):
         return True
     if isinstance(op, ttir.Matmul):
         return bool(op.precision) or not dtypes.is_float(op.dtype)
@@ -167,6 +168,8 @@ def decompose_ops(function: Function, context: PassContext) -> None:
         product, pool = (functools.partial(pattern, context) for pattern in (split_matmul, decompose_pool))
         writes = spell_out_write, decompose_update_slice
         heads = functools.partial(decompose_rotary, context), in_blocks, *user_groups.PATTERNS
-        rewrite(block, (*NORMAL_FORM, *writes, *heads, decompose_integer_matmul, convolution, product, pool))
+        rewrite(
+            block, (*NORMAL_FORM, *writes, *heads, decompose_integer_matmul, convolution, product, pool, look_up_bytes)
+        )
     if any(isinstance(op, ttir.Concat) and len(op.inputs) > CONCAT_MOST_TENSORS for op in block.walk()):
         rewrite(block, (decompose_concat,))

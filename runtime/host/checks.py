@@ -30,8 +30,8 @@ def failure(kind: str, message: str, subject: str = "", location: str = "", valu
 
 
 def _condition(op: Operation, inputs: list[np.ndarray]) -> list[np.ndarray]:
-    holds, *values = np.broadcast_arrays(*inputs)
-    if not holds.all():
+    if not inputs[0].all():
+        holds, *values = np.broadcast_arrays(*inputs)
         raise failure(**op.attributes["config"]["condition"], value=values[0][~holds].flat[0] if values else None)
     return []
 

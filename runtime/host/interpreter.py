@@ -44,13 +44,17 @@ def check(op: Operation) -> None:
 def run(op: Operation, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     """`inputs` are the values of `op.inputs`."""
     with np.errstate(all="ignore"):
-        if op.name == "ttir.custom_call":
-            results = CUSTOM_CALLS[op.attributes["target"]](op, list(inputs))
-        else:
-            results = [_call(op, [_widened(array) for array in inputs] if op.name in _COMPUTING else inputs)]
-    return [
-        dtypes.cast(np.asarray(result), dtypes.numpy_dtype(value.spec.dtype)).reshape(value.spec.shape)
-        for result, value in zip(results, op.results, strict=True)
+        return bind(op)(inputs)
+
+
+def bind(op: Operation) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
+    """For an op that runs often, with NumPy's warnings turned off."""
+    is_custom = op.name == "ttir.custom_call"
+    call = functools.partial(CUSTOM_CALLS[op.attributes["target"]], op) if is_custom else _kernel_of(op)
+    wanted = [(dtypes.numpy_dtype(value.spec.dtype), value.spec.shape) for value in op.results]
+    return lambda inputs: [
+        dtypes.cast(np.asarray(result), dtype).reshape(shape)
+        for result, (dtype, shape) in zip(call(list(inputs)), wanted, strict=True)
     ]
 
 
@@ -76,12 +80,17 @@ def _widened(array: np.ndarray) -> np.ndarray:
     return array.astype(np.float32) if dtypes.is_float(name) and array.itemsize < 4 else array
 
 
-def _call(op: Operation, inputs: Sequence[np.ndarray]) -> Any:
+def _kernel_of(op: Operation) -> Callable[[list[np.ndarray]], list[Any]]:
     """Operands go by position. Attributes, and the result's `shape` and `dtype`, go by name where they are wanted."""
-    kernel = _KERNELS[op.name]
+    kernel, takes_list, widens = _KERNELS[op.name], "inputs" in op.operands, op.name in _COMPUTING
     offered = {"shape": op.result.shape, "dtype": op.result.dtype, **op.attributes}
-    operands = [inputs] if "inputs" in op.operands else inputs
-    return kernel(*operands, **{name: offered[name] for name in _parameters(kernel)[len(operands) :]})
+    named = {name: offered[name] for name in _parameters(kernel)[1 if takes_list else len(op.inputs) :]}
+
+    def call(inputs: list[np.ndarray]) -> list[Any]:
+        inputs = [*map(_widened, inputs)] if widens else inputs
+        return [kernel(inputs, **named) if takes_list else kernel(*inputs, **named)]
+
+    return call
 
 
 @functools.cache

@@ -51,7 +51,8 @@ _KINDS = {
     "AutoModelForSpeechSeq2Seq": {"whisper": dict(_TWO_STACKS, num_mel_bins=16, max_source_positions=32)},
     "AutoModelForAudioClassification": dict.fromkeys(("wav2vec2", "wavlm"), _WAVES),
     "AutoModelForImageClassification": {
-        **dict.fromkeys(("vit", "deit", "dinov2"), _PATCHES),
+        **dict.fromkeys(("vit", "dinov2"), _PATCHES),
+        "deit": dict(_PATCHES, architectures=["DeiTForImageClassification"]),
         "beit": dict(_PATCHES, use_relative_position_bias=True),
         "swin": dict(image_size=PIXELS, embed_dim=32, depths=[2, 1], num_heads=[1, 2], window_size=4),
         "resnet": dict(_STAGES, embedding_size=16),

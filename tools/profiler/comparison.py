@@ -39,6 +39,8 @@ def totals(profile: Profile) -> list[Total]:
         Total("op runs", "count", profile.runs),
         Total("DRAM traffic", "bytes", profile.cost.dram_bytes),
         Total("link traffic", "bytes", profile.cost.link_bytes),
+        Total("host's time to enqueue", "ns", profile.cost.enqueuing_us * 1e3),
+        Total("transfers within a call", "bytes", profile.transfers().within),
         Total("peak L1 a core", "bytes", profile.l1.peak),
         Total("peak DRAM", "bytes", profile.dram.peak),
     ]

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from ttc.hardware.estimate import ProgramCost, Repeat, estimate_program
-from ttc.hardware.program import Case, Program, While
+from ttc.hardware.ops.layouts import FromDevice, ToDevice
+from ttc.hardware.program import Case, Load, LoadCached, LoadWeight, Operation, Program, Store, While
 from ttc.hardware.rooflines import with_runs
 from ttc.hardware.targets import Chip, target_named
+from ttc.hardware.tensors import TensorSpec, stored_bytes
 from ttc.hardware.tracing import as_run
 from ttc.tools.profiler.calls import Call, Span, list_calls, timeline
 from ttc.tools.profiler.memory import Usage, watch_memory
@@ -24,6 +26,20 @@ DISCLAIMER = "All times are estimated by ttc's cost model. None was measured on 
 class Group(NamedTuple):
     runs: int = 0
     ns: float = 0.0
+
+
+class Transfers(NamedTuple):
+    """Bytes between the host and one chip, with their tiles' padding."""
+
+    weights: int  # that are prepared or held by the binary, and go there once
+    arguments: int
+    results: int
+    within: int  # around the host's ops, in every call
+    within_ns: float
+
+
+def _on_device(op: Operation) -> TensorSpec:
+    return op.result if op.result.on_device else op.inputs[0].spec
 
 
 @dataclass(frozen=True)
@@ -57,6 +73,18 @@ class Profile:
     @property
     def runs(self) -> int:
         return sum(call.runs for call in self.calls if not call.on_host)
+
+    def transfers(self) -> Transfers:
+        main = self.program.main
+        moved = [call for call in self.calls if isinstance(call.op, ToDevice | FromDevice)]
+        weights = [op.result for op in main.walk() if isinstance(op, LoadCached | LoadWeight) and op.result.on_device]
+        return Transfers(
+            sum(map(stored_bytes, weights)),
+            sum(stored_bytes(op.result) for op in main.operations if isinstance(op, Load)),
+            sum(stored_bytes(op.input) for op in main.operations if isinstance(op, Store)),
+            sum(call.runs * stored_bytes(_on_device(call.op)) for call in moved),
+            sum(call.total_ns for call in moved),
+        )
 
     def in_order(self) -> Iterator[tuple[Call, Span]]:
         calls = {id(call.op): call for call in self.calls}

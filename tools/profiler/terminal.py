@@ -54,6 +54,17 @@ def _overview(profile: Profile, disclaimer: str) -> Iterator[str]:
     yield f"DRAM traffic a call: {size_text(cost.dram_bytes)}"
     if cost.link_bytes:
         yield f"link traffic a call: {size_text(cost.link_bytes)}"
+    moved, host_runs = profile.transfers(), sum(call.runs for call in profile.calls if call.on_host)
+    yield f"host's time to enqueue a call: {time_text(cost.enqueuing_us)}" + f", and {host_runs} ops of its own" * bool(
+        host_runs
+    )
+    yield f"transfers within a call: {size_text(moved.within)}" + f", in {time_text(moved.within_ns / 1e3)}" * bool(
+        moved.within
+    )
+    yield (
+        f"transfers around it: {size_text(moved.arguments)} of arguments and {size_text(moved.results)} of results, "
+        f"unless they stay on the device; once, {size_text(moved.weights)} of prepared weights"
+    )
     bounds = profile.grouped(lambda call: bound_name(call.bound))
     if shares := [f"{name} {_share(group.ns, profile)}" for name, group in bounds.items() if group.ns]:
         yield f"bound by: {', '.join(shares)}"

@@ -26,8 +26,9 @@ class DeviceGraph:
     def __call__(self, *arguments: Any) -> list[Any]:
         given, views, copies = list(arguments), [], []
         for position, x in enumerate(arguments):
-            if not memory.is_on_device(x) or (view := Layout.of(x)) == (held := memory.memory_of(x)).layout:
+            if not isinstance(x, Tensor) or x.is_cpu or (held := memory.memory_of(x)).layout.is_of(x):
                 continue
+            view = Layout.of(x)
             if position in self._written or not view.reaches_all(held.nbytes):
                 given[position] = _copied(x)
                 copies += [position] * (position in self._written)

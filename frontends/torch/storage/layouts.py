@@ -18,6 +18,9 @@ class Layout(NamedTuple):
     def of(cls, tensor: Tensor) -> Self:
         return cls(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()), tensor.dtype)
 
+    def is_of(self, tensor: Tensor) -> bool:
+        return self == (tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype)
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)

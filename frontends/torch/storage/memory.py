@@ -60,10 +60,9 @@ class Memory:
 
     def buffer_as(self, dtype: torch.dtype) -> Buffer:
         """In the type that a program takes, which holds all of its values."""
-        wanted = arrays.numpy_dtype(dtype)
-        if self.buffer.dtype == wanted.name:
+        if self.buffer.spec.dtype == arrays.name_of(dtype):
             return self.buffer
-        converted = Buffer.from_host(self.buffer.numpy().astype(wanted))
+        converted = Buffer.from_host(self.buffer.numpy().astype(arrays.numpy_dtype(dtype)))
         if arrays.is_integer(dtype):
             self.buffer = converted
         return converted
@@ -76,7 +75,7 @@ class Memory:
         if not self.is_from_host and self.layout.size > MOST_READ_FOR_BOUNDS and self.buffer.dtype != "int64":
             return int(np.iinfo(self.buffer.dtype).max)
         if self._magnitude is None:
-            self._magnitude = max(-int(self.buffer.numpy().min()), int(self.buffer.numpy().max()))
+            self._magnitude = _magnitude_of(self.buffer.numpy())
         return self._magnitude
 
     def copied_storage(self, memo: Any) -> torch.UntypedStorage:
@@ -85,12 +84,16 @@ class Memory:
         return storage
 
 
+def _magnitude_of(values: np.ndarray) -> int:
+    return abs(values.item()) if values.size == 1 else max(-int(values.min()), int(values.max()))
+
+
 def is_on_device(x: object) -> bool:
-    return isinstance(x, Tensor) and x.device.type == NAME
+    return isinstance(x, Tensor) and not x.is_cpu and x.device.type == NAME
 
 
 def memory_of(tensor: Tensor) -> Memory:
-    memory: Memory = vars(tensor.untyped_storage())["memory"]
+    memory: Memory = tensor.untyped_storage().memory  # type: ignore[attr-defined]
     return memory
 
 

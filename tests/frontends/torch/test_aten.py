@@ -107,7 +107,11 @@ CASES = {
         F.layer_norm(x[:0] @ x[0, 0].T, (6,), x[0, 0, :, 0]).softmax(-1).sum(0) + 1,
     ),
     "bits": lambda x: (x * 2, (places(x) - 2).view(torch.int32), (places(x) * 1000).view(torch.int16) + 1),
-    "modes and medians": lambda x: (*x.round().mode(2), *x.log().nanmedian(1), torch.nonzero_static(x > 2, size=20)),
+    "modes and medians": lambda x: (
+        *x.round().mode(2),
+        *x.where(x > -1, torch.nan).nanmedian(2),
+        torch.nonzero_static(x > 2, size=20),
+    ),
     "sorted places": lambda x: (x[0, 0, 0, 0].softmax(0), torch.bucketize(x, x[0, 0, 0].sort().values)),
     "volumes": lambda x: [
         F.grid_sample(x[None], x[None, :, :, :, :3], mode, padding, align_corners=mode == "nearest")

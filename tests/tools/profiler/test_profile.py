@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
+import ttc
 from support import profiled
 from support.places import CHECKOUT
 from support.profiled import TRIPS, W, X, line_of, save
@@ -231,3 +232,13 @@ def test_bad_input(line, words, built, tmp_path, monkeypatch, capsys):
     Path("text").write_text("func.func @main()")
     assert main(["profile", *line.split()]) == 1
     assert words in capsys.readouterr().err and not Path("out").exists()
+
+
+def test_transfers_and_the_hosts_time_are_shown(tmp_path, capsys):
+    square, path = jax.ShapeDtypeStruct((64, 64), "float32"), str(tmp_path / "inverse.ttnn")
+    ttc.compile(lambda x: jnp.exp(jnp.linalg.cholesky(jnp.tanh(x), symmetrize_input=False)), square).save(path)
+    profile = Profile.of(binary.load(path), path)
+    assert profile.transfers()[1:3] == (64 * 64 * 4,) * 2 and profile.transfers().within >= 2 * 64 * 64 * 4
+    assert 0 < profile.cost.enqueuing_us < profile.cost.estimated_us
+    assert main(["profile", path]) == 0
+    assert "16.0 KiB of arguments" in capsys.readouterr().out
