@@ -3,7 +3,8 @@
     python benchmarks/torch_on_device.py [generation] [lora]      (lora needs peft)
 
 It fails where SmolLM2 takes more than twice as long to compile as with aot_eager, or ttc's share of a steady token more
-than a tenth of an eager one; or where a LoRA step of DistilBERT moves more than its batch and loss, or leaves eager's losses.
+than a tenth of an eager one. It also fails where a LoRA step of DistilBERT moves more than its batch and its loss, or
+leaves eager mode's losses.
 """
 
 import argparse
@@ -129,7 +130,7 @@ def lora() -> bool:
     error, own = max(abs(a - b) for a, b in zip(found, expected)) / expected[0], sum(x.nbytes for x in batch.values())
     print(f"losses from {found[0]:.4f} to {found[-1]:.4f}, within {error:.3%} of eager's")
     print(
-        f"a step: {last.bytes_to_device:,} bytes to the device for a batch of {own:,}, and {last.bytes_from_device} back"
+        f"a step: {last.bytes_to_device:,} bytes in, for a batch of {own:,}, and {last.bytes_from_device} back"
     )
     return error <= MOST_LOSS_ERROR and last.bytes_to_device + last.bytes_from_device <= own + 4 and not last.compiled
 
@@ -142,7 +143,7 @@ def main() -> int:
     if given.backend:
         generate(given.backend)
         return 0
-    return int(not all([{"generation": generation, "lora": lora}[part]() for part in given.parts]))
+    return int(False in [{"generation": generation, "lora": lora}[part]() for part in given.parts])
 
 
 if __name__ == "__main__":

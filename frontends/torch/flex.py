@@ -48,7 +48,7 @@ def _everywhere(function: Callable[..., torch.Tensor], prefix: Any, buffers: Seq
 
 
 def _in_listed_blocks(visible: torch.Tensor, block_mask: Sequence[Any]) -> torch.Tensor:
-    """A block that the mask does not list is hidden, and one that it lists as full is seen, whatever `mask_mod` says."""
+    """A block that the mask does not list is hidden, and one listed as full is seen, whatever `mask_mod` says."""
     sizes, (rows, columns) = block_mask[-3:-1], visible.shape[-2:]
     if sizes[0] == flex._LARGE_SPARSE_BLOCK_SIZE:  # no mask was given
         return visible

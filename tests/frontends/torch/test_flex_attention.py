@@ -6,7 +6,7 @@ from support.block_programs import at_any_size
 
 torch = pytest.importorskip("torch")
 
-from torch.nn.attention.flex_attention import AuxRequest, BlockMask, create_block_mask, flex_attention
+from torch.nn.attention.flex_attention import AuxRequest, BlockMask, create_block_mask, flex_attention  # noqa: E402
 
 SIDE = 96
 ROWS, COLUMNS = torch.arange(SIDE)[:, None], torch.arange(SIDE)

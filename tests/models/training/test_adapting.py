@@ -6,8 +6,14 @@ import jax
 import numpy as np
 import pytest
 
-for needed in "flax", "optax", "orbax.checkpoint", "pydantic", "safetensors", "matplotlib", "rich", "tokenizers":
-    pytest.importorskip(needed)
+pytest.importorskip("flax")
+pytest.importorskip("optax")
+pytest.importorskip("orbax.checkpoint")
+pytest.importorskip("pydantic")
+pytest.importorskip("safetensors")
+pytest.importorskip("matplotlib")
+pytest.importorskip("rich")
+pytest.importorskip("tokenizers")
 
 import optax
 from safetensors.numpy import load_file, save_file

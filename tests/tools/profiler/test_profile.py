@@ -241,4 +241,4 @@ def test_transfers_and_the_hosts_time_are_shown(tmp_path, capsys):
     assert profile.transfers()[1:3] == (64 * 64 * 4,) * 2 and profile.transfers().within >= 2 * 64 * 64 * 4
     assert 0 < profile.cost.enqueuing_us < profile.cost.estimated_us
     assert main(["profile", path]) == 0
-    assert "16.0 KiB of arguments" in capsys.readouterr().out
+    assert "16.38 KB of arguments" in capsys.readouterr().out
