@@ -129,9 +129,7 @@ def lora() -> bool:
     (expected, _), (found, last) = train(copy.deepcopy(model), "cpu"), train(model, "tt")
     error, own = max(abs(a - b) for a, b in zip(found, expected)) / expected[0], sum(x.nbytes for x in batch.values())
     print(f"losses from {found[0]:.4f} to {found[-1]:.4f}, within {error:.3%} of eager's")
-    print(
-        f"a step: {last.bytes_to_device:,} bytes in, for a batch of {own:,}, and {last.bytes_from_device} back"
-    )
+    print(f"a step: {last.bytes_to_device:,} bytes in, for a batch of {own:,}, and {last.bytes_from_device} back")
     return error <= MOST_LOSS_ERROR and last.bytes_to_device + last.bytes_from_device <= own + 4 and not last.compiled
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ttc.compiler.weight_formats import read_rules, spell_rules
 from ttc.hardware.errors import InputError, choices
-from ttc.hardware.targets import TARGETS
+from ttc.hardware.targets import TARGETS, target_named
 from ttc.passes.precision import PRECISIONS, Precision
 
 PREFIX = "tt_"  # of each option, where a framework has options of its own
@@ -78,6 +79,8 @@ def _parse(name: str, label: str, value: Any) -> Any:
         return str(value)
     if name == "weight_formats":
         return spell_rules(read_rules(value, label))
+    if name == "target" and re.match(r"\d+x", str(value)):
+        return target_named(str(value).strip().lower()).name
     spellings, text = _SPELLINGS.get(name, _BOOLEANS), str(value).strip().lower()
     if text not in spellings:
         known = ("true", "false") if spellings is _BOOLEANS else map(str, spellings.values())

@@ -13,7 +13,6 @@ from ttc.compiler.options import Options
 from ttc.compiler.program_writer import write_program
 from ttc.compiler.slow_ops import slow_op_warnings
 from ttc.compiler.weight_formats import read_rules
-from ttc.dialects.context import parse
 from ttc.dialects.kit import Function, Module
 from ttc.dialects.ttkernel import KernelDefinition
 from ttc.hardware.plan import DramShortage, plan_memory
@@ -36,7 +35,8 @@ from ttc.passes.decompose import (
 )
 from ttc.passes.kernels import assign_kernel_registers, make_threads
 from ttc.passes.legalize.entry import is_ttir
-from ttc.passes.legalize.module import adopt_ttir, make_plain
+from ttc.passes.legalize.module import make_plain, read_ttir
+from ttc.passes.legalize.tenstorrent.modules import parse_unwrapped
 from ttc.passes.lower.function import lower_to_ttnn
 from ttc.passes.lower.narrowing import narrow_calls
 from ttc.passes.lower.verify import verify_ttnn
@@ -201,7 +201,7 @@ def legalize(
     if is_ttir(parsed):
         if plan != UNSPLIT:
             raise Unsuitable
-        return adopt_ttir(parsed)
+        return read_ttir(parsed)
     plain = make_plain(parsed, shapes)
     mark(plain, plan)
     return legalize_part(plain, context.target)
@@ -210,7 +210,7 @@ def legalize(
 def _run(
     compilation: Compilation, passes: Sequence[Pass], plan: Plan, watch: Watcher | None = None
 ) -> tuple[Module, PassContext, Dumps]:
-    parsed, options = parse(compilation.source, compilation.name), compilation.options
+    parsed, options = parse_unwrapped(compilation.source, compilation.name), compilation.options
     context, dumps = pass_context(options), Dumps.start(options.dump, parsed)
 
     def finished(module: Module) -> None:

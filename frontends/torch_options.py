@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ttc.compiler.options import NAMES, PREFIX, Options
+from ttc.compiler.tt_xla_options import in_own_terms
 from ttc.hardware.errors import InputError, choices
 
 _SWITCHES = ("tt_enable_composite_ops", "tt_enable_torch_fx_fusion_pass", "tt_compare_weights")
@@ -21,6 +22,7 @@ class Settings:
     @classmethod
     def resolve(cls, given: Mapping[str, Any]) -> Settings:
         """The compiler's options may also have the prefix that they have in JAX."""
+        given = in_own_terms(given)
         explicit = {name.removeprefix(PREFIX): value for name, value in given.items() if name not in _SWITCHES}
         for name in given:
             if name not in _SWITCHES and name.removeprefix(PREFIX) not in NAMES:

@@ -1,6 +1,7 @@
 """The chips, and the six systems built from them."""
 
 import dataclasses
+import re
 from dataclasses import dataclass
 
 from ttc.hardware.errors import InputError, choices
@@ -82,6 +83,7 @@ class Target:
     name: str
     chip: Chip
     mesh: tuple[int, int] = (1, 1)
+    hosts: int = 1
 
     @property
     def chips(self) -> int:
@@ -89,7 +91,7 @@ class Target:
 
     def has_ring(self, shape: tuple[int, int]) -> bool:
         """One row or column of all the chips winds through the system, so its ends are neighbours."""
-        return max(shape) == self.chips > 2
+        return max(shape) == self.chips > 2 and self.hosts == 1
 
 
 TARGETS = {
@@ -106,6 +108,10 @@ TARGETS = {
 
 
 def target_named(name: str) -> Target:
+    """One of the table's, or several hosts that have one each, as in "2xn300"."""
+    if (found := re.fullmatch(r"([2-9]|[1-9]\d)x(\w+)", name, re.ASCII)) and found[2] in TARGETS:
+        one, hosts = TARGETS[found[2]], int(found[1])
+        return Target(name, one.chip, (one.mesh[0] * hosts, one.mesh[1]), hosts)
     if name not in TARGETS:
         raise InputError(f"unknown target '{name}'", remedy=choices(name, TARGETS))
     return TARGETS[name]

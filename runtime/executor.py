@@ -147,7 +147,9 @@ class Executable:
         if self.device.mesh.size == 1:
             kernel = host.bind(op)
             return lambda call, inputs: kernel([*map(_array, inputs)])
-        return lambda call, inputs: parts.run_on_host(op, [_array(value) for value in inputs], call.device.mesh)
+        return lambda call, inputs: parts.run_on_host(
+            op, [_array(value) for value in inputs], call.device.mesh, call.device.own_positions
+        )
 
     def _to_device(self, op: Operation) -> Body:
         return lambda call, inputs: [upload(call.device, _array(inputs[0]), Form(op.result))]
@@ -185,7 +187,9 @@ class Executable:
 
         def prepare(device: Device, inputs: list[Buffer]) -> Handle:
             if device.has_values:
-                (prepared,) = parts.prepare_on_host(region, [buffer.numpy() for buffer in inputs], device.mesh)
+                (prepared,) = parts.prepare_on_host(
+                    region, [buffer.numpy() for buffer in inputs], device.mesh, device.own_positions
+                )
             else:
                 prepared = zeros(on_chips(device, region.results[0].spec))
             return upload(device, prepared, Form(op.result)) if op.result.on_device else prepared

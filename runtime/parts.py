@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -52,13 +52,14 @@ def stack_of_whole(whole: Buffer, sharding: Sharding) -> Buffer:
     return stack
 
 
-def stack_of_parts(parts: Sequence[Buffer]) -> Buffer:
-    first = parts[0]
-    if isinstance(first, Part) and len(parts) == first.stack.shape[0]:
-        in_place = (isinstance(p, Part) and p.stack is first.stack and p.position == at for at, p in enumerate(parts))
+def stack_of_parts(parts: Mapping[int, Buffer], chips: int) -> Buffer:
+    """By position. The first stands in for those that another process holds."""
+    first = next(iter(parts.values()))
+    if isinstance(first, Part) and chips == first.stack.shape[0]:
+        in_place = (isinstance(p, Part) and p.stack is first.stack and p.position == at for at, p in parts.items())
         if all(in_place):
             return first.stack
-    return Buffer.from_host(_stacked([part.numpy() for part in parts]))
+    return Buffer.from_host(_stacked([parts.get(position, first).numpy() for position in range(chips)]))
 
 
 def _stacked(arrays: Arrays) -> np.ndarray:
@@ -73,26 +74,29 @@ def _are_equal(a: np.ndarray, b: np.ndarray) -> bool:
     return a.flat[:8].tobytes() == b.flat[:8].tobytes() and same_bits(a, b)
 
 
-def _on_each_chip(run: Callable[[int, Arrays], Arrays], stacks: Arrays, chips: int, *, once: bool) -> list[np.ndarray]:
-    results = [run(position, [stack[position, ...] for stack in stacks]) for position in range(1 if once else chips)]
-    return [_stacked(parts * (chips if once else 1)) for parts in zip(*results)]
+def _on_each_chip(
+    run: Callable[[int, Arrays], Arrays], stacks: Arrays, chips: int, own: Sequence[int]
+) -> list[np.ndarray]:
+    """It runs at the positions in `own`. The others get the results of the first of those."""
+    results = {position: run(position, [stack[position, ...] for stack in stacks]) for position in own}
+    return [_stacked(parts) for parts in zip(*(results.get(position, results[own[0]]) for position in range(chips)))]
 
 
 def _are_replicated(stacks: Arrays) -> bool:
     return all(stack.strides[0] == 0 for stack in stacks)
 
 
-def run_on_host(op: Operation, inputs: Arrays, mesh: Mesh) -> list[np.ndarray]:
+def run_on_host(op: Operation, inputs: Arrays, mesh: Mesh, own: Sequence[int]) -> list[np.ndarray]:
     has_effect = op.attributes.get("has_side_effect")
     once = op.attributes["config"].get("once", False) if has_effect else _are_replicated(inputs)
-    return _on_each_chip(lambda position, arrays: host.run(op, arrays), inputs, mesh.size, once=once)
+    return _on_each_chip(lambda position, arrays: host.run(op, arrays), inputs, mesh.size, own[:1] if once else own)
 
 
-def prepare_on_host(region: Region, inputs: Arrays, mesh: Mesh) -> list[np.ndarray]:
+def prepare_on_host(region: Region, inputs: Arrays, mesh: Mesh, own: Sequence[int]) -> list[np.ndarray]:
     if mesh.size == 1:
         return host.run_region(region, inputs)
     once = _are_replicated(inputs) and all(op.name != PARTITION for op in region.operations)
-    return _on_each_chip(functools.partial(prepare_part, region, mesh), inputs, mesh.size, once=once)
+    return _on_each_chip(functools.partial(prepare_part, region, mesh), inputs, mesh.size, own[:1] if once else own)
 
 
 def prepare_part(region: Region, mesh: Mesh, position: int, arrays: Arrays) -> Arrays:

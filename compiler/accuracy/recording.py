@@ -15,7 +15,6 @@ from ttc.compiler.accuracy.tape import Node, Tape, Values
 from ttc.compiler.failures import Compilation, compiling
 from ttc.compiler.pipeline import LEGALIZE, compile_source, pass_context
 from ttc.compiler.program_writer import write_program
-from ttc.dialects.context import parse
 from ttc.dialects.kit import Block, Module, Tensor
 from ttc.hardware.errors import CompileError
 from ttc.hardware.ops import DeviceOp
@@ -23,6 +22,7 @@ from ttc.hardware.program import LoadCached, Program, Region
 from ttc.passes.context import PassContext
 from ttc.passes.legalize import legalize_module
 from ttc.passes.legalize.entry import is_ttir
+from ttc.passes.legalize.tenstorrent.modules import parse_unwrapped
 from ttc.runtime.buffer import Buffer
 from ttc.runtime.devices.device import Device, Handle, Kernel
 from ttc.runtime.executor import Executable
@@ -60,7 +60,7 @@ def compile_paired(compilation: Compilation) -> PairedProgram:
 def unpartitioned(compilation: Compilation) -> Region | None:
     """TTIR on whole tensors. There is none for a program that is written for one chip's part, as by `shard_map`."""
     with compiling(dataclasses.replace(compilation, stage=LEGALIZE)):
-        parsed = parse(compilation.source, compilation.name)
+        parsed = parse_unwrapped(compilation.source, compilation.name)
         try:
             module = None if is_ttir(parsed) else legalize_module(parsed, compilation.shapes)
         except CompileError:

@@ -78,7 +78,13 @@ def read_argument_attributes(function: Any) -> tuple[tuple[str, ...], tuple[int,
 def read_parameters(function: Any) -> tuple[int, ...]:
     """The positions of the arguments that are marked as weights."""
     listed = function.attributes["arg_attrs"] if "arg_attrs" in function.attributes else ()  # noqa: SIM401
-    return tuple(index for index, given in enumerate(listed) if "ttcore.parameter" in given)
+    kinds = (
+        str(given["ttcore.argument_type"]) if "ttcore.argument_type" in given else "" for given in listed
+    )  # tt-mlir's
+    marks = (
+        "ttcore.parameter" in given or "parameter" in kind or "constant" in kind for given, kind in zip(listed, kinds)
+    )
+    return tuple(index for index, is_marked in enumerate(marks) if is_marked)
 
 
 class Module:
@@ -246,17 +252,21 @@ class Module:
         return op
 
 
-def _refuse_undeclared(op: Op, handle: Any, operands: Collection[str]) -> None:
+def attribute_names(handle: Any) -> list[str]:
     """The bindings list no properties of an unregistered op, so they are read from its text."""
     copy = handle.clone(ip=False)  # to print an op in place would number all the values around it
     text = copy.get_asm(skip_regions=True, use_local_scope=True, assume_verified=True, large_elements_limit=0)
     copy.erase()
-    properties = re.search(r"\) <(\{.*\})>", text)
+    properties = re.search(r"\) <(\{.*?\})> [:{(]", text)
     listed: Any = ir.Attribute.parse(properties[1] if properties else "{}")
+    return [*handle.attributes, *(listed[index].name for index in range(len(listed)))]
+
+
+def _refuse_undeclared(op: Op, handle: Any, operands: Collection[str]) -> None:
     declared = [
         key for key, field in op.fields.items() if field.kind in ("attribute", "operand") and key not in operands
     ]
-    for name in (*handle.attributes, *(listed[index].name for index in range(len(listed)))):
+    for name in attribute_names(handle):
         if name not in (*declared, "operandSegmentSizes"):
             raise CompileError(
                 f"'{op.name}' op has no attribute '{name}'", remedy=choices(name, declared) if declared else ""

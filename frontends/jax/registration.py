@@ -21,8 +21,8 @@ from ttc.compiler.options import VARIABLES
 from ttc.frontends.import_hooks import after_import
 from ttc.frontends.lowering import hook_of
 from ttc.frontends.pjrt import PLATFORM, library_path
+from ttc.runtime import hosts
 from ttc.runtime.devices import find_card
-from ttc.runtime.logs import logger
 
 # The CPU's priority is 0, and the highest becomes the default backend.
 _PRIORITY_WITH_CARD, _PRIORITY_WITHOUT_CARD = 400, -100
@@ -66,16 +66,16 @@ def _enable_pallas() -> None:
 
 
 def _create_client() -> Any:
-    """It never joins a job of jax.distributed, in which it would wait for `tt` in every other process."""
+    """In a job of jax.distributed it waits for no other process, since those may never ask for `tt`."""
     from jaxlib import xla_client
 
     if jax.distributed.is_initialized():
-        platforms = jax.config.jax_platforms  # type: ignore[attr-defined]
-        alone = "`tt` holds only this process's chips, and as the default backend it hides the job's processes"
-        if not platforms and find_card():
-            raise RuntimeError(f"{alone}; set JAX_PLATFORMS=cpu,tt")  # which JAX keeps until `tt` is asked for
-        if (platforms or "").split(",")[0] == PLATFORM:
-            logger.warning("ttc: %s", alone)
+        from jax._src.distributed import global_state as job
+
+        hosts.current = hosts.Job(job.process_id, job.num_processes, job.client) if job.num_processes > 1 else None
+        if hosts.current and find_card() and not jax.config.jax_platforms:  # type: ignore[attr-defined]
+            # JAX keeps this error until `tt` is asked for, so a job that ran on the CPU still does.
+            raise RuntimeError("no mesh of cards spans hosts, so `tt` is not the default; set JAX_PLATFORMS=cpu,tt")
     if not xla_client.pjrt_plugin_loaded(PLATFORM):
         xla_client.load_pjrt_plugin_dynamically(PLATFORM, library_path())
         xla_client.initialize_pjrt_plugin(PLATFORM)

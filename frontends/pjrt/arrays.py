@@ -87,10 +87,10 @@ class Array:
             self._buffer = None
 
 
-def stack_of(arrays: Sequence[Array]) -> Buffer:
-    """One array from each chip of a mesh. They become parts of the stack, so the next call finds it again."""
-    stack = stack_of_parts([array.buffer for array in arrays])
-    for position, array in enumerate(arrays):
+def stack_of(arrays: Sequence[Array], positions: Sequence[int], chips: int) -> Buffer:
+    """One array from each of this process's chips in a mesh. They become parts of the stack, so the next call finds it."""
+    stack = stack_of_parts({position: array.buffer for position, array in zip(positions, arrays)}, chips)
+    for position, array in zip(positions, arrays):
         if not isinstance(array.buffer, Part) or array.buffer.stack is not stack:
             array.buffer = Part(stack, position)
     return stack

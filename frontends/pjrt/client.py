@@ -25,6 +25,7 @@ from ttc.frontends.pjrt.names import PLATFORM
 from ttc.hardware.errors import InputError
 from ttc.hardware.mesh import Mesh
 from ttc.hardware.targets import TARGETS, Target
+from ttc.runtime import hosts
 from ttc.runtime.devices import Device, find_card, open_device
 
 MEMORY_KIND = b"device"
@@ -33,8 +34,10 @@ MEMORY_KIND = b"device"
 class TTDevice:
     """One chip as PJRT sees it. The same handle serves as its description; its DRAM has another."""
 
-    def __init__(self, index: int, target: Target) -> None:
+    def __init__(self, index: int, target: Target, own_host: int) -> None:
         self.index, self.target = index, target
+        self.host, self.chip = divmod(index, target.chips)
+        self.is_own = self.host == own_host
         self.handle, self.memory = _shim.new_handle(self), _shim.new_handle(self)
         # Bytes, by array, that were put here but wait on the host, as only a program knows the form it needs.
         self.waiting: dict[int, int] = {}
@@ -45,13 +48,13 @@ class TTDevice:
         self._answers = Answers(
             {
                 abi.Device_GetDescription: [self.handle],
-                abi.Device_IsAddressable: [True],
-                abi.Device_LocalHardwareId: [index],
+                abi.Device_IsAddressable: [self.is_own],
+                abi.Device_LocalHardwareId: [self.chip if self.is_own else -1],
                 abi.Device_AddressableMemories: counted(abi.HANDLE, [self.memory]),
                 abi.Device_DefaultMemory: [self.memory],
                 abi.Device_GetAttributes: [attributes, len(attributes), *NOTHING_TO_DELETE],
                 abi.DeviceDescription_Id: [index],
-                abi.DeviceDescription_ProcessIndex: [0],
+                abi.DeviceDescription_ProcessIndex: [self.host],
                 abi.DeviceDescription_Attributes: [len(attributes), attributes],
                 abi.DeviceDescription_Kind: text(arch),
                 abi.DeviceDescription_DebugString: text(f"{PLATFORM}:{index}"),
@@ -69,7 +72,7 @@ class TTDevice:
 
     def open(self) -> Device:
         if self._opened is None:
-            self._opened = open_device(self.target, mesh=Mesh(chips=(self.index,)))
+            self._opened = open_device(self.target, mesh=Mesh(chips=(self.chip,)))
         return self._opened
 
 
@@ -80,7 +83,10 @@ class Client:
         self.caller = caller
         # Compiling reports a bad TTC_TARGET.
         self.target = TARGETS.get(os.environ.get("TTC_TARGET", "").strip().lower()) or find_card() or TARGETS["n150"]
-        self.devices = [TTDevice(index, self.target) for index in range(self.target.chips)]
+        self.job = hosts.current
+        host, count = (self.job.host, self.job.hosts) if self.job else (0, 1)
+        self.devices = [TTDevice(index, self.target, host) for index in range(self.target.chips * count)]
+        self.own = [device for device in self.devices if device.is_own]
         self.handle = _shim.new_handle(self)
         self.version = version = f"ttc {ttc.__version__}+{compiler_digest()} for {self.target.name}"
         devices = counted(abi.HANDLE, [device.handle for device in self.devices])
@@ -88,10 +94,10 @@ class Client:
             {
                 abi.Client_PlatformName: text(PLATFORM),
                 abi.Client_PlatformVersion: text(version),
-                abi.Client_ProcessIndex: [0],
+                abi.Client_ProcessIndex: [host],
                 abi.Client_Devices: devices,
-                abi.Client_AddressableDevices: devices,
-                abi.Client_AddressableMemories: counted(abi.HANDLE, [device.memory for device in self.devices]),
+                abi.Client_AddressableDevices: counted(abi.HANDLE, [device.handle for device in self.own]),
+                abi.Client_AddressableMemories: counted(abi.HANDLE, [device.memory for device in self.own]),
                 abi.Client_TopologyDescription: [self.handle],
                 abi.TopologyDescription_PlatformName: text(PLATFORM),
                 abi.TopologyDescription_PlatformVersion: text(version),
@@ -130,7 +136,8 @@ def lookup_device(args: Any) -> None:
 
 @serves(abi.Client_LookupAddressableDevice)
 def lookup_addressable_device(args: Any) -> None:
-    args.addressable_device = owner(args.client, Client).device(args.local_hardware_id).handle
+    client = owner(args.client, Client)
+    args.addressable_device = client.device(client.own[0].index + args.local_hardware_id).handle
 
 
 @serves(abi.Client_DefaultDeviceAssignment)

@@ -8,10 +8,12 @@ import functools
 import hashlib
 import itertools
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from ttc.compiler.options import NAMES, PREFIX, Options
+from ttc.compiler.tt_xla_options import in_own_terms
 from ttc.frontends.pjrt import _shim, abi
 from ttc.frontends.pjrt.arrays import Array, logical_bytes, stack_of
 from ttc.frontends.pjrt.calls import (
@@ -41,7 +43,7 @@ from ttc.frontends.pjrt.xla import (
 from ttc.hardware.errors import InputError, TtcError, choices
 from ttc.hardware.program import Program
 from ttc.runtime.buffer import Buffer
-from ttc.runtime.devices import open_device
+from ttc.runtime.devices import open_across_hosts, open_device
 from ttc.runtime.executor import Executable
 from ttc.runtime.host.callbacks import bound_slots
 from ttc.runtime.parts import Part
@@ -56,7 +58,11 @@ class LoadedProgram:
 
     def __init__(self, program: Program, client: Client, build: BuildOptions, fingerprint: str) -> None:
         self.program = program
-        self.devices = [client.device(index) for index in build.device_ids]
+        self.everyone, self._job = [client.device(index) for index in build.device_ids], client.job
+        self._own = [position for position, device in enumerate(self.everyone) if device.is_own]
+        self.devices = [self.everyone[position] for position in self._own]
+        if self._job and self.devices != self.everyone:
+            self._job.start_beating()
         self._slots = bound_slots(program)
         self._executables: dict[tuple[TTDevice, ...], Executable] = {}
         if min(build.replicas, build.partitions) > 1 or build.partitions not in (1, program.mesh.size):
@@ -70,12 +76,12 @@ class LoadedProgram:
         self.inputs = [value.spec for value in program.main.arguments] if is_spread else program.inputs
         self.outputs = outputs = [value.spec for value in program.main.results] if is_spread else program.outputs
         input_shardings, output_shardings = (
-            texts(list(map(op_sharding, side))) if is_spread else (0, None, None)
+            texts(list(map(op_sharding, side))) if is_spread and side else (0, None, None)
             for side in (program.input_shardings, program.output_shardings)
         )
         dimensions = array(ctypes.c_int64, [extent for spec in outputs for extent in spec.shape])
         ranks = array(abi.SIZE, [len(spec.shape) for spec in outputs])
-        logical_ids = [number for index in range(len(self.devices)) for number in divmod(index, build.partitions)]
+        logical_ids = [number for index in self._own for number in divmod(index, build.partitions)]
         self.promises = Promises(outputs, self.devices) if client.caller.runs_on_own_threads else None
         if self.promises:
             _shim.queue_runs(
@@ -112,12 +118,16 @@ class LoadedProgram:
         if devices in self._executables:
             return self._executables[devices]
         target, mesh = devices[0].target, self.program.mesh
-        if len(devices) == mesh.size:
-            mesh = dataclasses.replace(mesh, chips=tuple(device.index for device in devices))
         try:
-            return self._executables.setdefault(devices, Executable(self.program, open_device(target, mesh=mesh)))
+            if self._job and self.is_spread and self.devices != self.everyone:
+                mesh = dataclasses.replace(mesh, chips=tuple(device.index for device in self.everyone))
+                opened = open_across_hosts(target, mesh, self._job)
+            else:
+                chips = tuple(device.chip for device in devices) if len(devices) == mesh.size else mesh.chips
+                opened = open_device(target, mesh=dataclasses.replace(mesh, chips=chips))
+            return self._executables.setdefault(devices, Executable(self.program, opened))
         except TtcError as error:
-            if self.program.target != target.name:
+            if self.program.target != target.name and not self._job:
                 error.remedy = f"Compile it for {target.name}, or start with TTC_TARGET={self.program.target}."
             raise
 
@@ -131,7 +141,7 @@ class LoadedProgram:
         if not self.is_spread:  # replicas run one by one
             return [self._run((device,), [[x] for x in given], kept) for device, given in zip(devices, inputs)]
         stacks = self._run(tuple(devices), list(zip(*inputs)), kept)
-        return [[Part(stack, at) for stack in stacks] for at in range(len(devices))]
+        return [[Part(stack, at) for stack in stacks] for at in self._own]
 
     def _check_parts(self, inputs: Sequence[Sequence[Array]]) -> None:
         """JAX does this itself, and torch-xla does not."""
@@ -149,8 +159,13 @@ class LoadedProgram:
         executable = self._executable(devices)
         if self.is_spread:
             self._check_parts(inputs)
-        buffers = [stack_of(arrays) if self.is_spread else arrays[0].buffer for arrays in inputs]
+        buffers = [
+            stack_of(arrays, self._own, len(self.everyone)) if self.is_spread else arrays[0].buffer for arrays in inputs
+        ]
         donated = [index for index in self.program.donated if index not in kept]
+        passed = Counter(id(arrays[0]) for arrays in inputs)
+        if twice := [index for index in donated if passed[id(inputs[index][0])] > 1]:
+            raise InputError(f"input {twice[0]} is donated, and is also passed as another", remedy="Copy it first.")
         taken = [index for index in donated if not any(given.is_being_read for given in inputs[index])]
         for given in itertools.chain(*inputs):
             given.stop_waiting()
@@ -196,8 +211,8 @@ def _options(overrides: Mapping[str, Any], client: Client) -> Options:
     known = [OPTION_PREFIX + name for name in NAMES]
     explicit = {} if os.environ.get("TTC_TARGET") else {"target": client.target.name}
     explicit |= client.caller.options
-    for name, value in overrides.items():
-        if name in known:
+    for name, value in in_own_terms(overrides).items():
+        if name.removeprefix(OPTION_PREFIX) in NAMES:
             explicit[name.removeprefix(OPTION_PREFIX)] = value
         elif not name.startswith("xla_"):  # those are for other backends, and JAX adds some itself
             raise InputError(f"unknown compiler option '{name}'", remedy=choices(name, known))
@@ -212,6 +227,10 @@ def compile_program(args: Any) -> None:
     client, given = owner(args.client, Client), args.program.contents
     build = read_build_options(args.compile_options[: args.compile_options_size])
     options = _options(build.overrides, client)
+    if len({client.device(index).host for index in build.device_ids}) > 1 and build.partitions > 1:
+        options = Options.resolve(
+            dataclasses.asdict(options) | {"target": f"{client.devices[-1].host + 1}x{options.target}"}
+        )
     source = for_devices(to_stablehlo(given.code[: given.code_size], given.format[: given.format_size]), build)
     fingerprint = hashlib.sha256(source)
     fingerprint.update(repr((client.version, options)).encode(errors="replace"))
@@ -224,7 +243,7 @@ def serialize(args: Any) -> None:
     from ttc.runtime import binary
 
     loaded = owner(args.executable, LoadedProgram)
-    options = {**loaded.program.options, _DEVICES: [device.index for device in loaded.devices]}
+    options = {**loaded.program.options, _DEVICES: [device.index for device in loaded.everyone]}
     data = bytes(binary.serialize(dataclasses.replace(loaded.program, options=options)))
     args.serialized_bytes, args.serialized_bytes_size = text(data)
     args.serialized_executable, args.serialized_executable_deleter = _shim.new_handle(data), _shim.RELEASE_HANDLE

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ttc.compiler.options import NAMES, PREFIX, Options
+from ttc.compiler.tt_xla_options import in_own_terms
 from ttc.frontends.pjrt.callers import CALLERS
 from ttc.hardware.errors import InputError, choices
 
@@ -20,7 +21,7 @@ def set_custom_compile_options(options: Mapping[str, Any]) -> None:
     """For all that is compiled from now on, in the place of those set before. Names may start with `tt_`."""
     if not isinstance(options, Mapping):
         raise InputError(f"the options must be a dictionary, not {options!r}", remedy='Give {"name": value}.')
-    for name in map(str, options):
+    for name in map(str, in_own_terms(options)):
         if name.removeprefix(PREFIX) not in NAMES:
             raise InputError(f"unknown compiler option '{name}'", remedy=choices(name, NAMES))
     _use(compiler_options(options))
@@ -28,7 +29,7 @@ def set_custom_compile_options(options: Mapping[str, Any]) -> None:
 
 def compiler_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """Those that are the compiler's, checked and without their prefix."""
-    bare = {name.removeprefix(PREFIX): value for name, value in given.items() if value not in (None, "")}
+    bare = {name.removeprefix(PREFIX): value for name, value in in_own_terms(given).items() if value not in (None, "")}
     explicit = {name: bare[name] for name in NAMES if name in bare}
     resolved = Options.resolve(explicit)
     return {name: getattr(resolved, name) for name in explicit}

@@ -1,5 +1,7 @@
 """Finds the function to compile."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from jaxlib.mlir import ir
@@ -21,6 +23,15 @@ def entry_function(module: ir.Module) -> Any:
     if "main" not in functions and len(public) != 1:
         raise CompileError(f"cannot tell which function to compile: {', '.join(functions)}", remedy="Name it @main.")
     return functions["main" if "main" in functions else public[0]]
+
+
+@contextlib.contextmanager
+def entry_as_main(module: ir.Module) -> Iterator[None]:
+    """Shardy's passes end the process where there is no `main`."""
+    name = entry_function(module).attributes["sym_name"]
+    entry_function(module).attributes["sym_name"] = ir.StringAttr.get("main")
+    yield
+    entry_function(module).attributes["sym_name"] = name
 
 
 def module_name(module: ir.Module) -> str:

@@ -11,6 +11,7 @@ from ttc.hardware.errors import CompileError
 from ttc.hardware.tensors import Shape
 from ttc.passes.legalize.jax_calls import PORTABLE, make_portable
 from ttc.passes.legalize.named_calls import NAMED
+from ttc.passes.legalize.tenstorrent.xla_calls import HINTS
 
 # Forms that StableHLO's passes turn into supported ones.
 QUANTISED = ("uniform_quantize", "uniform_dequantize")
@@ -69,6 +70,12 @@ def _names(module: ir.Module) -> set[str]:
 
 def expand(module: ir.Module) -> ir.Module:
     names = _names(module)
+    for op in _all_ops(module) if names.intersection(HINTS) else ():  # now, or the partitioner would gather for them
+        if op.name == "stablehlo.custom_call" and op.attributes["call_target_name"].value in HINTS:
+            if [x.type for x in op.operands] != [x.type for x in op.results] or len(op.results) != 1:
+                raise CompileError("a hint gives its one operand back", location=describe(op.location))
+            op.result.replace_all_uses_with(op.operands[0])
+            op.erase()
     if names.intersection(PORTABLE):
         make_portable(_all_ops(module))
         names = _names(module)
@@ -80,6 +87,9 @@ def expand(module: ir.Module) -> ir.Module:
         names = _names(module)
     if names.intersection(QUANTISED) or _takes_quantised(module):
         run_passes(module, "func.func(stablehlo-legalize-quantized-op-to-qdq, stablehlo-legalize-quant-to-math)")
+        for op in _all_ops(module):
+            if op.name.startswith("chlo.broadcast_") and "broadcast_dimensions" in op.attributes:
+                _broadcast_first(op)
         run_passes(module, _EXPAND_CHLO)
         names = _names(module)
     if names.intersection(DEPRECATED):
@@ -95,6 +105,21 @@ def _takes_quantised(module: ir.Module) -> bool:
     return any(
         "!quant" in str(op.attributes["function_type"]) for op in module.body if "function_type" in op.attributes
     )
+
+
+def _broadcast_first(op: Any) -> None:
+    """CHLO's own pass broadcasts only as NumPy does, and a scale for each row needs more."""
+    shape = op.result.type.shape
+    for index, operand in enumerate(op.operands):
+        if operand.type.rank < len(shape) and op.result.type.has_static_shape:
+            whole = ir.RankedTensorType.get(shape, operand.type.element_type)
+            dimensions = {"broadcast_dimensions": op.attributes["broadcast_dimensions"]}
+            place = {"loc": op.location, "ip": ir.InsertionPoint(op)}
+            op.operands[index] = ir.Operation.create(
+                "stablehlo.broadcast_in_dim", [whole], [operand], dimensions, **place
+            ).result
+    if op.result.type.has_static_shape:
+        del op.attributes["broadcast_dimensions"]
 
 
 def _keep_whole(op: Any) -> None:

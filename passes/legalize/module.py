@@ -1,5 +1,6 @@
 """A StableHLO module to one TTIR function."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from ttc.dialects.kit.attributes import decode
 from ttc.dialects.kit.locations import describe
 from ttc.dialects.kit.module import read_argument_attributes, read_parameters
 from ttc.dialects.kit.types import dynamic_shape_error
+from ttc.dialects.ttir import build
 from ttc.hardware.errors import CompileError
 from ttc.hardware.mesh import ONE_CHIP, Mesh
 from ttc.hardware.tensors import Shape
@@ -30,19 +32,36 @@ from ttc.passes.legalize import (  # noqa: F401  (each registers its ops)
 from ttc.passes.legalize.entry import entry_function, functions_of, is_ttir, module_name
 from ttc.passes.legalize.expand import expand, fix_shapes
 from ttc.passes.legalize.reader import HANDLERS, Reader
+from ttc.passes.legalize.tenstorrent.modules import OWN_MARK, may_be_own
+from ttc.passes.legalize.tenstorrent.ttir import stored_spec
 from ttc.passes.naming import CONSTANT_NAMES
 
 
 def supported_ops() -> list[str]:
-    return sorted(HANDLERS)
+    return sorted(name for name in HANDLERS if not name.startswith(("ttir.", "ttcore.", "tensor.")))
 
 
 def legalize_module(source: ir.Module, shapes: Sequence[Shape] | None = None) -> Module:
     """For one chip. A module that is TTIR already is verified, and kept."""
-    return adopt_ttir(source) if is_ttir(source) else to_ttir(make_plain(source, shapes))
+    return read_ttir(source) if is_ttir(source) else to_ttir(make_plain(source, shapes))
 
 
-def adopt_ttir(source: ir.Module) -> Module:
+def read_ttir(source: ir.Module) -> Module:
+    """As ttc prints it, or else as tt-mlir defines it."""
+    if not may_be_own(source):
+        return to_ttir(source)
+    try:
+        return _adopt_ttir(source)
+    except CompileError as own:
+        if OWN_MARK in source.operation.attributes:
+            raise
+        try:
+            return to_ttir(source)
+        except CompileError as theirs:
+            raise theirs if re.search("unknown op|no attribute", own.cause) else own from None
+
+
+def _adopt_ttir(source: ir.Module) -> Module:
     entry = entry_function(source)
     for function in functions_of(source).values():
         if function != entry:
@@ -69,6 +88,9 @@ def make_plain(source: ir.Module, shapes: Sequence[Shape] | None) -> ir.Module:
 
 def to_ttir(source: ir.Module, mesh: Mesh = ONE_CHIP) -> Module:
     entry, reader = entry_function(source), Reader(functions_of(source), {}, {}, mesh=mesh)
+    if is_foreign := is_ttir(source):
+        values = (x for op in entry.regions[0].blocks[0] for x in (*op.operands, *op.results))
+        reader.specs.update((x.type, stored_spec(x.type)) for x in values if x.type not in reader.specs)
     block, module = entry.regions[0].blocks[0], Module(ir.Module.create(), module_name(source))
     name, specs = decode(entry.attributes["sym_name"]), [reader.spec_of(argument) for argument in block.arguments]
     function = module.add_function(
@@ -77,7 +99,12 @@ def to_ttir(source: ir.Module, mesh: Mesh = ONE_CHIP) -> Module:
     if CONSTANT_NAMES in entry.attributes:
         function.handle.attributes[CONSTANT_NAMES] = entry.attributes[CONSTANT_NAMES]
     with function.block.at_end(entry.location):
-        Return(tuple(_flatten(reader.run(block, function.block.arguments))))
+        results = list(_flatten(reader.run(block, function.block.arguments)))
+        if is_foreign:  # whose 64-bit types have been narrowed
+            returned = block.operations[len(block.operations) - 1].operands
+            results = [build.cast(x, reader.spec_of(value).dtype) for x, value in zip(results, returned)]
+        Return(tuple(results))
+    module.handle.operation.attributes[OWN_MARK] = ir.UnitAttr.get()
     remove_dead(function.block)
     return module
 

@@ -13,6 +13,7 @@ from ttc.hardware.kernels.ir import decode
 from ttc.hardware.kernels.verify import check_form
 from ttc.passes.legalize.reader import Source, handles
 from ttc.passes.legalize.sorting import top_k, top_positions
+from ttc.passes.legalize.tenstorrent import xla_calls
 from ttc.passes.native import MAX_HEAD_SIZE
 from ttc.runtime import host
 
@@ -47,7 +48,8 @@ def _norm(kind: type[ttir.Norm]) -> Builder:
         fits = extent and x.shape[-len(extent) :] == extent and all(scale.shape == extent for scale in scales)
         if not fits or not isinstance(epsilon, float) or x.spec != op.spec or x.size == 0 or len(scales) > 2:
             return None
-        if any(operand.dtype not in NATIVE_FLOATS for operand in op.operands):
+        is_ambiguous = kind is ttir.LayerNorm and len(scales) == 1  # only its body tells a gain from a bias
+        if is_ambiguous or any(operand.dtype not in NATIVE_FLOATS for operand in op.operands):
             return None
         rows = build.reshape(x, (*x.shape[: -len(extent)], -1))
         return [build.reshape(kind(rows, epsilon, *(build.reshape(scale, (-1,)) for scale in scales)), x.shape)]
@@ -57,7 +59,8 @@ def _norm(kind: type[ttir.Norm]) -> Builder:
 
 def _attention(op: Source, attributes: Attributes) -> Sequence[Tensor] | None:
     query, key, value, *mask = op.operands
-    scale, is_causal, size = attributes.get("scale"), bool(attributes.get("is_causal")), query.shape[-1]
+    is_causal, size = bool(attributes.get("is_causal")), query.shape[-1]
+    scale = attributes.get("scale", max(size, 1) ** -0.5)
     if any(x.dtype != "bfloat16" or x.rank != 4 or x.size == 0 for x in op.operands) or len(mask) > 1:
         return None
     if not isinstance(scale, float) or scale <= 0 or size > MAX_HEAD_SIZE:
@@ -111,6 +114,8 @@ def custom_call(op: Source) -> Sequence[Any]:
     target = op.attribute("call_target_name")
     if target in _ANNOTATIONS:
         return op.operands
+    if target in xla_calls.TARGETS and not op.reader.lanewise:
+        return xla_calls.build_call(op, target)
     if target == KERNEL_TARGET and not op.reader.lanewise:
         return _kernel_call(op)
     if results := (NAMED[target](op, op.attribute("mhlo.attributes", {})) if target in NAMED else None):

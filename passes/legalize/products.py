@@ -17,6 +17,7 @@ from ttc.passes.legalize import transposed
 from ttc.passes.legalize.reader import Source, handles
 
 LEAST_BATCH = 8  # for kernels on images by pixel, where the batch is padded to a tile
+Sides = tuple[Sequence[int], Sequence[int]]  # of a factor: its batch dimensions, and those that are contracted
 
 
 def _factors(op: Source) -> tuple[Tensor, Tensor]:
@@ -51,9 +52,13 @@ def dot_general(op: Source) -> Tensor:
     return _contract(op, left, (numbers.rhs_batching_dimensions, numbers.rhs_contracting_dimensions))
 
 
-def _contract(op: Source, left: tuple[list[int], list[int]], right: tuple[list[int], list[int]]) -> Tensor:
-    """`left` and `right` are each side's batch and contracted dimensions."""
-    (lhs, rhs), (shape, dtype, *_) = _factors(op), op.spec
+def _contract(op: Source, left: Sides, right: Sides) -> Tensor:
+    return contract(*_factors(op), left, right, op.spec.shape, op.spec.dtype, _precision(op))
+
+
+def contract(
+    lhs: Tensor, rhs: Tensor, left: Sides, right: Sides, shape: Shape, dtype: str, precision: str | None = None
+) -> Tensor:
     if lhs.size == 0:
         return build.full(0, shape, dtype)
     batch, inner = [lhs.shape[d] for d in left[0]], math.prod(lhs.shape[d] for d in left[1])
@@ -69,11 +74,11 @@ def _contract(op: Source, left: tuple[list[int], list[int]], right: tuple[list[i
         b = build.reshape(b, (inner, -1))
     if inner == 1:
         return build.reshape(build.multiply(build.cast(a, dtype), build.cast(b, dtype)), shape)
-    return build.reshape(ttir.Matmul(a, b, dtype, precision=_precision(op)), shape)
+    return build.reshape(ttir.Matmul(a, b, dtype, precision=precision), shape)
 
 
 @dataclass(frozen=True)
-class _Geometry:
+class Geometry:
     strides: Shape
     padding: Sequence[tuple[int, int]]
     dilations: Shape
@@ -97,7 +102,7 @@ def convolution(op: Source) -> Tensor:
     kernel = build.reverse(kernel, [2 + d for d, flag in enumerate(op.attribute("window_reversal", ())) if flag])
     order = [numbers.output_batch_dimension, *numbers.output_spatial_dimensions, numbers.output_feature_dimension]
     groups, batch_groups = op.attribute("feature_group_count"), op.attribute("batch_group_count")
-    geometry = _Geometry(strides, padding, dilations, groups, _precision(op))
+    geometry = Geometry(strides, padding, dilations, groups, _precision(op))
     is_plain = rank == 2 and max(*strides, *dilations, groups, batch_groups) == 1 and min(map(min, padding)) >= 0
     if is_plain and max(spacing) > 1 and image.shape[0] >= LEAST_BATCH and op.spec.size:
         edges = (*padding[0], *padding[1])
@@ -105,19 +110,19 @@ def convolution(op: Source) -> Tensor:
             image, kernel, strides, edges, dilations, 1, precision=geometry.precision, spacing=spacing
         )
         return build.unpermute(spaced, order)
-    return _with_spacing(image, kernel, geometry, spacing, batch_groups, order, op.spec.shape)
+    return with_spacing(image, kernel, geometry, spacing, batch_groups, order, op.spec.shape)
 
 
 def spell_out_spacing(op: ttir.SpacedConv2d) -> Tensor:
-    geometry = _Geometry(op.stride, [op.padding[:2], op.padding[2:]], op.dilation, op.groups, op.precision)  # type: ignore[list-item]
+    geometry = Geometry(op.stride, [op.padding[:2], op.padding[2:]], op.dilation, op.groups, op.precision)  # type: ignore[list-item]
     op.require(not op.bias and not op.activation, "takes no bias and no activation")
-    return _with_spacing(op.input, op.weight, geometry, op.spacing, 1, range(4), op.shape)
+    return with_spacing(op.input, op.weight, geometry, op.spacing, 1, range(4), op.shape)
 
 
-def _with_spacing(
+def with_spacing(
     image: Tensor,
     kernel: Tensor,
-    geometry: _Geometry,
+    geometry: Geometry,
     spacing: Shape,
     batch_groups: int,
     order: Sequence[int],
@@ -149,7 +154,7 @@ def _with_spacing(
     )
 
 
-def _convolve(image: Tensor, kernel: Tensor, geometry: _Geometry) -> Tensor:
+def _convolve(image: Tensor, kernel: Tensor, geometry: Geometry) -> Tensor:
     """[batch, ..., in] with [out, in / groups, ...]. Other ranks than 2 are made from rank 2."""
     strides, padding, dilations, groups, precision = dataclasses.astuple(geometry)
     if len(strides) == 2:
@@ -157,11 +162,11 @@ def _convolve(image: Tensor, kernel: Tensor, geometry: _Geometry) -> Tensor:
     if len(strides) < 2:
         image = build.reshape(image, (image.shape[0], 1, *image.shape[1:]))
         kernel = build.reshape(kernel, (*kernel.shape[:2], 1, *kernel.shape[2:]))
-        lifted = _Geometry((1, *strides), [(0, 0), *padding], (1, *dilations), groups, precision)
+        lifted = Geometry((1, *strides), [(0, 0), *padding], (1, *dilations), groups, precision)
         result = _convolve(image, kernel, lifted)
         return build.reshape(result, (result.shape[0], *result.shape[2:]))
     image = build.pad(image, 0, [(0, 0), padding[0], *[(0, 0)] * (image.rank - 2)])
-    taps, inner = kernel.shape[2], _Geometry(strides[1:], padding[1:], dilations[1:], groups, precision)
+    taps, inner = kernel.shape[2], Geometry(strides[1:], padding[1:], dilations[1:], groups, precision)
     planes = []
     for tap in range(taps):
         end = image.shape[1] - (taps - 1 - tap) * dilations[0]

@@ -10,6 +10,7 @@ from ttc.hardware.errors import CompileError
 from ttc.hardware.mesh import Partition
 from ttc.hardware.targets import Target
 from ttc.passes.context import PassContext
+from ttc.passes.legalize.entry import entry_as_main
 from ttc.passes.legalize.module import to_ttir
 from ttc.passes.partition.shardy import partition, require_chips
 
@@ -17,7 +18,8 @@ _ATTRIBUTE = "ttcore.partition"
 
 
 def legalize_part(source: ir.Module, target: Target) -> Module:
-    parts = partition(source, target)
+    with entry_as_main(source):
+        parts = partition(source, target)
     module = to_ttir(source, parts.mesh)
     if parts.mesh.size > 1:
         module.handle.operation.attributes[_ATTRIBUTE] = ir.Attribute.parse(spell(parts.encode()))

@@ -194,7 +194,8 @@ def _called(op: Any) -> str:
 
 def has_rule(composite: Any) -> bool:
     is_ours = _read(composite, "name").startswith(("chlo.", "tenstorrent."))
-    return is_ours and _called(composite) in _POINTWISE_CALLS + _ROW_CALLS
+    is_ambiguous = _called(composite) == "layer_norm" and len(composite.operands) == 2  # a gain, or a bias
+    return is_ours and not is_ambiguous and _called(composite) in _POINTWISE_CALLS + _ROW_CALLS
 
 
 def _named_call(op: Any) -> list[Factor]:

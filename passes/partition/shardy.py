@@ -59,6 +59,7 @@ def partition(module: ir.Module, target: Target) -> Partition:
     attach_rules(module, walk(entry))
     run_passes(module, _PROPAGATE)
     entry = entry_function(module)
+    _keep_uneven_whole(entry, Axes(meshes_of(module), chips))
     attach_rules(module, walk(entry))  # propagation has dropped them
     run_passes(module, _RESHARD)
     return _localize(entry, Axes(meshes_of(module), chips), fixed)
@@ -82,10 +83,8 @@ def require_chips(chips: int, target: Target) -> None:
 
 def _prepare(op: Any, axes: Axes) -> None:
     if op.name == "sdy.sharding_constraint":
-        shape = shape_of(op.result)
-        require_even(shape, axes.sharding(op.attributes["sharding"], len(shape)), op.location)
         # Shardy adds unreduced values up twice. Summed at once, they mean the same.
-        mark = sdy.TensorShardingAttr(op.attributes["sharding"])
+        mark = sdy.TensorShardingAttr(_dividing(op.attributes["sharding"], op.result, axes))
         summed = sdy.TensorShardingAttr.get(mark.mesh_or_ref, mark.dimension_shardings, mark.replicated_axes)
         op.attributes["sharding"] = summed
     elif op.name == "sdy.manual_computation":
@@ -96,6 +95,25 @@ def _prepare(op: Any, axes: Axes) -> None:
         spell_tests_as_extremes(op)
     if op.name in ("stablehlo.tuple", "stablehlo.get_tuple_element"):
         raise CompileError("tuples cannot be split among chips", location=describe(op.location), remedy="Flatten them.")
+
+
+def _dividing(mark: Any, value: Any, axes: Axes) -> Any:
+    """The mark without the last axes of a dimension that they do not divide. A tensor's values do not depend on it."""
+    mark, mesh, dimensions = sdy.TensorShardingAttr(mark), axes.mesh_of(mark), []
+    for size, dimension in zip(shape_of(value), map(sdy.DimensionShardingAttr, mark.dimension_shardings)):
+        kept = list(map(sdy.AxisRefAttr, dimension.axes))
+        while size % mesh.along(kept, axes.chips)[0]:
+            kept.pop()
+        dimensions.append(dimension if len(kept) == len(dimension.axes) else sdy.DimensionShardingAttr.get(kept, True))
+    return sdy.TensorShardingAttr.get(mark.mesh_or_ref, dimensions, mark.replicated_axes, mark.unreduced_axes)
+
+
+def _keep_uneven_whole(entry: Any, axes: Axes) -> None:
+    """Propagation hands a split on to a slice or a window of a tensor, whatever its size."""
+    for op in walk(entry):
+        if SHARDING in op.attributes and len(op.results):
+            marks = [_dividing(mark, result, axes) for mark, result in zip(marks_of(op), op.results)]
+            op.attributes[SHARDING] = sdy.TensorShardingPerValueAttr.get(marks)
 
 
 def _refuse_unreduced(marks: Sequence[Any], op: Any) -> None:

@@ -10,8 +10,18 @@ from ttc.hardware.program import Program
 from ttc.hardware.targets import Target, target_named
 from ttc.runtime.devices.cards import find_card
 from ttc.runtime.devices.device import Device
+from ttc.runtime.hosts import Job
 
-__all__ = ["DEVICE_NAMES", "Device", "default_device_name", "device_for", "find_card", "open_device", "use_ttnn_device"]
+__all__ = [
+    "DEVICE_NAMES",
+    "Device",
+    "default_device_name",
+    "device_for",
+    "find_card",
+    "open_across_hosts",
+    "open_device",
+    "use_ttnn_device",
+]
 
 DEVICE_NAMES = ("sim", "mock", "ttnn")
 
@@ -38,6 +48,18 @@ def open_device(target: Target, name: str | None = None, mesh: Mesh = ONE_CHIP) 
         if (name, target, mesh) not in _opened:
             _opened[name, target, mesh] = _create(name, target, mesh)
         return _opened[name, target, mesh]
+
+
+def open_across_hosts(target: Target, mesh: Mesh, job: Job) -> Device:
+    """The mesh counts the chips of all hosts, each of which has a system of this target."""
+    from ttc.runtime.devices.sim import simulate_with_others
+
+    if (name := default_device_name()) != "sim":
+        raise InputError(
+            f"the device '{name}' runs the chips of one host, and this mesh spans several",
+            remedy="Make a mesh of jax.local_devices(), or simulate the job with TTC_DEVICE=sim.",
+        )
+    return simulate_with_others(target, mesh, job)
 
 
 def device_for(program: Program, name: str | None = None) -> Device:

@@ -53,6 +53,7 @@ class Device(abc.ABC):
 
     def __init__(self, target: Target, mesh: Mesh = ONE_CHIP) -> None:
         self.target, self.mesh = target, mesh
+        self.own_positions = list(range(mesh.size))  # those of the mesh that this process runs
         self.lock = threading.RLock()  # held for a whole program, and for each transfer
 
     def begin(self, program: Program) -> None:  # noqa: B027

@@ -190,6 +190,6 @@ def test_a_serialised_executable_keeps_its_shardings():
     close(again(x), X.T @ X)
 
 
-def test_an_uneven_split_is_refused():
+def test_a_dimension_that_does_not_divide_stays_whole():
     with pytest.raises(Exception, match=r"mesh_cases.py:\d+.*dimension 0 .* \[15, 16\] cannot be split among 2"):
         jax.jit(lambda x: lax.with_sharding_constraint(x[1:], NamedSharding(grid(), P("a"))) * 2)(put(X))

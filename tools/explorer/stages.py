@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from ttc.compiler.options import Options
 from ttc.compiler.pipeline import LEGALIZE, PASSES, TTIR_PASSES, compile_source, pass_context
 from ttc.compiler.program_writer import write_program
-from ttc.dialects.context import mlir_context, parse
+from ttc.dialects.context import mlir_context
 from ttc.dialects.kit import Module
 from ttc.frontends.files import Model
 from ttc.hardware.errors import CompileError, InputError, TtcError, choices
 from ttc.passes.context import PassContext
 from ttc.passes.legalize.entry import is_ttir, module_name
+from ttc.passes.legalize.tenstorrent.modules import parse_unwrapped
 from ttc.passes.partition import on_mesh_of
 from ttc.tools.explorer.graph import INPUT, Stage
 from ttc.tools.explorer.stablehlo import read_functions
@@ -24,7 +25,7 @@ class _Reached(TtcError):
 def stages_of(model: Model, asked: Sequence[str], options: Options) -> list[Stage]:
     """The latest first. By default: StableHLO and what it compiles to, or a file of our own dialects as it is."""
     with mlir_context():
-        parsed = parse(model.source, model.name)
+        parsed = parse_unwrapped(model.source, model.name)
         names = _by_pass(asked or ([INPUT] if is_ttir(parsed) else [INPUT, "ttnn"]), options.optimization_level)
         if not names.pop(INPUT, None):
             as_given = []

@@ -21,7 +21,7 @@ from ttc.runtime.devices.sim.simulator import evaluator
 Made = TypeVar("Made")
 OnMesh = tuple[Tensor, ...]  # one tensor, at each position of the mesh
 # From each chip's operands to each chip's results, worked out no sooner than they are asked for.
-_Work = Callable[[Sequence[Sequence[Tensor]]], Iterator[Sequence[Contents]]]
+Work = Callable[[Sequence[Sequence[Tensor]]], Iterator[Sequence[Contents]]]
 
 
 class MeshSimulator(Device):
@@ -57,31 +57,40 @@ class MeshSimulator(Device):
 
     def bind(self, op: DeviceOp) -> Kernel:
         launch = launcher(op, self.target.chip)
-        work = _together(op, self.mesh) if isinstance(op, Collective) else _apart(op)
+        work = self._together(op) if isinstance(op, Collective) else _apart(op)
 
         def run(*handles: OnMesh) -> list[OnMesh]:
             operands = [[handle[position] for handle in handles] for position in range(self.mesh.size)]
-            values = work(operands)
+            values = work([operands[position] for position in self.own_positions])
             return list(
                 zip(*self._on_each_chip(lambda at: launch(self._memories[at], operands[at], lambda _: next(values))))
             )
 
         return run
 
+    def _together(self, op: Collective) -> Work:
+        op.require_mesh(mesh := self.mesh)
+
+        def work(operands: Sequence[Sequence[Tensor]]) -> Iterator[Sequence[Contents]]:
+            for contents in op.across(mesh, [[tensor.read() for tensor in tensors] for tensors in zip(*operands)]):
+                yield (contents,)
+
+        return work
+
     def _on_each_chip(self, action: Callable[[int], Made]) -> tuple[Made, ...]:
         made = []
         try:
-            for position in range(self.mesh.size):
+            for position in self.own_positions:
                 made.append(action(position))
             return tuple(made)
         except DeviceError as error:
-            cause = f"chip {self.mesh.chips[len(made)]}: {error.cause}"
+            cause = f"chip {self.mesh.chips[self.own_positions[len(made)]]}: {error.cause}"
             raise DeviceError(cause, location=error.location, remedy=error.remedy) from None
         finally:
             made.clear()  # a traceback must not keep device memory alive
 
 
-def _apart(op: DeviceOp) -> _Work:
+def _apart(op: DeviceOp) -> Work:
     evaluate = evaluator(op)
 
     def work(operands: Sequence[Sequence[Tensor]]) -> Iterator[Sequence[Contents]]:
@@ -91,15 +100,5 @@ def _apart(op: DeviceOp) -> _Work:
             if key not in known:
                 known[key] = evaluate(tensors)
             yield known[key]
-
-    return work
-
-
-def _together(op: Collective, mesh: Mesh) -> _Work:
-    op.require_mesh(mesh)
-
-    def work(operands: Sequence[Sequence[Tensor]]) -> Iterator[Sequence[Contents]]:
-        for contents in op.across(mesh, [[tensor.read() for tensor in tensors] for tensors in zip(*operands)]):
-            yield (contents,)
 
     return work

@@ -1,0 +1,36 @@
+"""Tells tt-mlir's TTIR from the TTIR that ttc prints, and takes it out of its wrappers."""
+
+import re
+
+from jaxlib.mlir import ir
+
+from ttc.dialects.context import parse
+from ttc.passes.legalize.entry import functions_of
+
+OWN_MARK = "ttcore.by_ttc"  # on a module that ttc has made
+_OTHER_MEANING = "ttir.remainder"  # spelled alike in both. ttc's has the sign of the dividend.
+_EMPTY = re.compile(r"(?<== )ttir\.empty\(\) *:")
+_WRAPPER = re.compile(r"^(\s*)ttcore\.device_module(?= *\{)", re.MULTILINE)
+
+
+def _in_generic_syntax(text: str) -> str:
+    """The two forms that only tt-mlir's parser knows. Lines keep their numbers."""
+    return _EMPTY.sub('"ttir.empty"() : () ->', _WRAPPER.sub(r"\1builtin.module", text))
+
+
+def parse_unwrapped(source: str | bytes, name: str) -> ir.Module:
+    """A module that holds nothing but another gets the content of that."""
+    module = parse(_in_generic_syntax(source) if isinstance(source, str) else source, name)
+    while len(ops := list(module.body.operations)) == 1 and ops[0].operation.name == "builtin.module":
+        for op in list(ops[0].regions[0].blocks[0].operations):
+            module.body.append(op.operation.detach_from_parent())
+        for name in set(ops[0].attributes) - set(module.operation.attributes):
+            module.operation.attributes[name] = ops[0].attributes[name]
+        ops[0].operation.erase()
+    return module
+
+
+def may_be_own(module: ir.Module) -> bool:
+    functions = list(functions_of(module).values())
+    ops = (op.operation.name for function in functions for block in function.regions[0].blocks for op in block)
+    return OWN_MARK in module.operation.attributes or (len(functions) == 1 and _OTHER_MEANING not in ops)

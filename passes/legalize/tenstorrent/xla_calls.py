@@ -1,0 +1,70 @@
+"""tt-xla's custom calls. Their attributes are text, and flags among them say which optional operands are there."""
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+from ttc.dialects.kit import Tensor
+from ttc.passes.legalize.reader import Source
+from ttc.passes.legalize.tenstorrent import attention, caches, experts
+from ttc.passes.legalize.tenstorrent.signatures import Rule, apply
+
+HINTS = ("tt.mark_argument", "tt.sharding_constraint", "tt.weight_dtype_override")  # none changes a value
+
+
+def paged_decode(query: Tensor, key: Tensor, value: Tensor, table: Tensor, *rest: Any, **named: Any) -> Tensor:
+    return attention.decode(query, attention.unpaged(key, table), attention.unpaged(value, table), *rest, **named)
+
+
+def latent_decode(query: Tensor, key: Tensor, value: Any, *rest: Any, head_dim_v: int, **named: Any) -> Tensor:
+    return paged_decode(query, key, attention.latent_values(key, value, head_dim_v), *rest, **named)
+
+
+def _latent_prefill(query: Tensor, key: Tensor, value: Any, mask: Any, *, head_dim_v: int, **named: Any) -> Tensor:
+    return attention.prefill(query, key, attention.latent_values(key, value, head_dim_v), mask, **named)
+
+
+def _decode(query: Tensor, key: Tensor, value: Tensor, last: Tensor, mask: Any, sink: Any, **named: Any) -> Tensor:
+    return attention.decode(query, key, value, mask, last, sink, **named)
+
+
+_DECODING = "attention_mask", "cur_pos_tensor", "attention_sink"
+# Each rule, with the places of its operands that are absent if `has_NAME` is false. The others are numbers.
+_CALLS: dict[str, tuple[Rule, Sequence[int | str]]] = {
+    "tt.update_cache": (caches.update, ()),
+    "tt.fill_cache": (caches.fill, ()),
+    "tt.paged_update_cache": (caches.update_pages, ()),
+    "tt.paged_fill_cache": (caches.fill_pages, ()),
+    "tt.scaled_dot_product_attention": (attention.prefill, (*range(3), *_DECODING[::2])),
+    "tt.scaled_dot_product_attention_decode": (_decode, (*range(4), *_DECODING[::2])),
+    "tt.paged_scaled_dot_product_attention_decode": (paged_decode, (*range(4), *_DECODING)),
+    "tt.chunked_scaled_dot_product_attention": (attention.chunked, ()),
+    "tt.flash_mla_prefill": (_latent_prefill, (0, 1, "value", "attention_mask")),
+    "tt.paged_flash_mla_decode": (latent_decode, (0, 1, "value", 3, *_DECODING)),
+    "tt.sparse_matmul": (experts.sparse_matmul, ()),
+    "tt.all_to_all_dispatch": (experts.dispatch, ()),
+    "tt.all_to_all_combine": (experts.combine, ()),
+    "tt.moe_expert_token_remap": (experts.remap, ()),
+    "tt.sampling": (experts.sample, ()),
+}
+TARGETS = frozenset(_CALLS)
+
+
+def _value(op: Source, name: str, text: Any) -> Any:
+    try:
+        return ast.literal_eval(text.capitalize())
+    except (ValueError, SyntaxError, AttributeError):
+        raise op.refuse(f"has {text!r} for {name}", "Give a number, True or False.") from None
+
+
+def build_call(op: Source, target: str) -> list[Tensor]:
+    rule, places = _CALLS[target]
+    given = op.attribute("mhlo.frontend_attributes", {})
+    attributes, remaining = (
+        {name: _value(op, name, text) for name, text in given.items() if "." not in name},
+        iter(op.operands),
+    )
+    operands = [
+        next(remaining, None) if isinstance(x, int) or attributes.pop(f"has_{x}", True) else None for x in places
+    ]
+    return apply(target, rule, [*operands, *remaining], attributes, op.specs)
