@@ -35,6 +35,7 @@ class Job:
         self.host, self.hosts, self._store = host, hosts, store
         self._turns: dict[tuple[int, ...], itertools.count[int]] = defaultdict(itertools.count)
         self._heart: threading.Thread | None = None
+        self._dead: set[int] = set()
 
     def start_beating(self) -> None:
         """From now on, the others can tell this process's death from its being slow."""
@@ -72,12 +73,14 @@ class Job:
 
     def _wait(self, key: str, host: int) -> bytes:
         beat, heard = None, time.monotonic()
-        while (message := self._get(key, BEAT_SECONDS)) is None:
+        while host not in self._dead:
+            if (message := self._get(key, BEAT_SECONDS)) is not None:
+                return message
             if (latest := self._get(f"ttc/beat/{host}", BEAT_SECONDS)) != beat or latest is None:
                 beat, heard = latest, time.monotonic()
             elif time.monotonic() - heard > MOST_SILENT_SECONDS:
-                raise DeviceError(f"process {host} has been silent for {MOST_SILENT_SECONDS} seconds", remedy=_RESUME)
-        return message
+                self._dead.add(host)
+        raise DeviceError(f"process {host} has been silent for {MOST_SILENT_SECONDS} seconds", remedy=_RESUME)
 
     def _get(self, key: str, seconds: int) -> bytes | None:
         try:

@@ -4,11 +4,13 @@ import argparse
 import dataclasses
 import os
 import sys
+import traceback
 from pathlib import Path
 
 from ttc.frontends.extras import needs_extra
-from ttc.hardware.errors import InputError
+from ttc.hardware.errors import InputError, TtcError
 from ttc.tools.flags import add_option_flags, read_options
+from ttc.tools.inputs import positive
 from ttc.tools.outputs import is_standard_output, refuse_overwriting
 
 
@@ -21,6 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     start = parser.add_mutually_exclusive_group()
     start.add_argument("--restart", action="store_true", help="remove the folder's checkpoints, and start anew")
     start.add_argument("--allow-changes", action="store_true", help="resume although the config or text has changed")
+    parser.add_argument("--coordinator", metavar="ADDRESS:PORT", help="of host 0, for a run on several hosts")
+    parser.add_argument("--hosts", type=positive, default=1, metavar="N", help="how many run this command")
+    parser.add_argument("--host", type=int, default=0, metavar="I", help="which of them this is, from 0")
     add_option_flags(parser)
 
 
@@ -38,6 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
     # JAX and the plugin read all of these when the first device is asked for.
     on_cpu = arguments.device == "cpu"
     jax.config.update("jax_platforms", "cpu" if on_cpu else "cpu,tt")
+    if arguments.hosts > 1 or arguments.coordinator or arguments.host:
+        _join(arguments)
     if on_cpu and config.mesh.chips > 1:
         jax.config.update("jax_num_cpu_devices", config.mesh.chips)
     if arguments.device and not on_cpu:
@@ -64,8 +71,27 @@ def run(arguments: argparse.Namespace) -> int:
         dry_run=arguments.dry_run,
     )
     _ignore_late_transfers()
-    train(config, launch, Display())
+    try:
+        train(config, launch, Display(quiet=arguments.host > 0))
+    except Exception as error:
+        if arguments.hosts > 1:  # at a usual exit, JAX would wait minutes for the others
+            print(error if isinstance(error, TtcError) else traceback.format_exc(), file=sys.stderr, flush=True)
+            os._exit(1)
+        raise
     return 0
+
+
+def _join(arguments: argparse.Namespace) -> None:
+    import jax
+
+    if not arguments.coordinator or not 0 <= arguments.host < arguments.hosts or arguments.device == "cpu":
+        remedy = "Give each the same --coordinator and --hosts, and its own --host."
+        raise InputError("several hosts need a coordinator, a number each, and the device `tt`", remedy=remedy)
+    jax.config.update("jax_platforms", "tt,cpu")  # Orbax's barriers run on the default backend
+    jax.config.update("jax_cpu_collectives_implementation", None)
+    address = arguments.coordinator
+    how = {"cluster_detection_method": "deactivate", "coordinator_bind_address": address}
+    jax.distributed.initialize(address, arguments.hosts, arguments.host, **how)  # type: ignore[arg-type]
 
 
 def _ignore_late_transfers() -> None:

@@ -57,6 +57,7 @@ class Checkpoints:
 
     def __init__(self, folder: Path, keep: int) -> None:
         self.folder, self._keep = folder, keep
+        self._is_first_host = jax.process_index() == 0  # all hosts save together, and this one tidies up
         self._orbax = ocp.Checkpointer(ocp.CompositeCheckpointHandler())
 
     @property
@@ -78,7 +79,7 @@ class Checkpoints:
                 self._orbax.save(self._path(snapshot.step).resolve(), args=items)
             finally:
                 self._remove_unfinished()
-            for step in self._steps()[: -self._keep]:
+            for step in self._steps()[: -self._keep] if self._is_first_host else ():
                 if not _additions(self._path(step)):
                     self._remove(step)
         _give_back_free_memory()
@@ -140,7 +141,7 @@ class Checkpoints:
         shutil.rmtree(self._path(step).rename(self.folder / f"{step}{_UNFINISHED}"))
 
     def _remove_unfinished(self) -> None:
-        for path in self._entries():
+        for path in self._entries() if self._is_first_host else ():
             step, mark, _ = path.name.partition(_UNFINISHED)
             if mark and _STEP.fullmatch(step) and path.is_dir() and not _additions(path):
                 shutil.rmtree(path, ignore_errors=True)

@@ -14,8 +14,8 @@ LINES_IN_A_LOG = 20
 
 
 class Display:
-    def __init__(self) -> None:
-        self._console = Console(markup=False, highlight=False, emoji=False)  # samples and paths are the user's text
+    def __init__(self, *, quiet: bool = False) -> None:
+        self._console = Console(markup=False, highlight=False, emoji=False, quiet=quiet)  # samples are the user's text
 
     def say(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)

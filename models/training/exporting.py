@@ -18,6 +18,7 @@ from ttc.models import nn
 from ttc.models.nn import hub
 from ttc.models.nn.parameters import Parameters
 from ttc.models.nn.saving import their_settings, their_tensors
+from ttc.models.training.checkpoints import Snapshot
 from ttc.models.training.data import TextData
 from ttc.models.training.trainer import Trainer
 
@@ -25,13 +26,13 @@ _RECORD = "ttc_train.json"  # by which a later run knows the folder as its own
 _BESIDE_A_TOKENIZER = ("tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja")
 
 
-def export_model(trainer: Trainer, folder: Path) -> str:
+def export_model(trainer: Trainer, snapshot: Snapshot, folder: Path) -> str:
     """Says where it is. It takes the place only of what an earlier run wrote, and nobody has changed since."""
     model, dataset = trainer.blueprint.shapes, trainer.dataset
     assert isinstance(dataset, TextData)
     if isinstance(model, nn.GPT) and model.config.groups != model.config.heads:
         return "The model is in the checkpoints alone, since transformers has no GPT-2 with fewer kv_heads than heads."
-    snapshot, config = trainer.snapshot(), trainer.config
+    config = trainer.config
     sources = [Path(name).expanduser().resolve() for name in (config.model.name, config.data.tokenizer) if name]
     for path in (folder / f"model{f'-{number}' * (number > 1)}" for number in itertools.count(1)):
         record = _record_of(path)

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ttc.hardware.errors import InputError
@@ -90,6 +91,10 @@ class Layout:
 
 
 def _require_chips(chips: int, devices: Sequence[Any]) -> None:
+    if jax.process_count() > 1 and chips != len(devices):
+        raise InputError(
+            f"the mesh has {chips} chips, and the hosts {len(devices)}", remedy="Use all, as with mesh.data."
+        )
     if chips <= len(devices):
         return
     enough = sorted((name for name in TARGETS if TARGETS[name].chips >= chips), key=lambda name: TARGETS[name].chips)
@@ -119,3 +124,16 @@ def _require_even_split(config: Config, model: Any) -> None:
                 f"{key} is {size}, which cannot be split over {parts} chips ({axis})",
                 remedy=f"Make {key} a multiple of {parts}, or change the mesh.",
             )
+
+
+def placed(arrays: Any, shardings: Any) -> Any:
+    """Every host has the whole arrays, and gives its chips their parts."""
+    return jax.tree.map(
+        lambda x, where: jax.make_array_from_callback(np.shape(x), where, np.asarray(x).__getitem__), arrays, shardings
+    )
+
+
+def on_host(array: jax.Array) -> np.ndarray:
+    """Of an array that spans hosts, all must ask together."""
+    is_here = array.is_fully_addressable or array.is_fully_replicated
+    return np.array(array if is_here else multihost_utils.process_allgather(array, tiled=True))

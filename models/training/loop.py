@@ -1,20 +1,25 @@
 """A run, from its first step or its latest checkpoint to its last step."""
 
+import collections
 import contextlib
+import json
 import math
 import time
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
+from jax.experimental import multihost_utils
 
-from ttc.hardware.errors import TtcError
+from ttc.hardware.errors import InputError, TtcError
 from ttc.models.training import resuming, sampling
 from ttc.models.training.checkpoints import Checkpoints
 from ttc.models.training.config import Config
-from ttc.models.training.data import load_dataset
+from ttc.models.training.data import Dataset, load_dataset
 from ttc.models.training.display import Display
 from ttc.models.training.exporting import export_model
 from ttc.models.training.folder import locked, refuse_strangers
@@ -42,9 +47,12 @@ def train(config: Config, launch: Launch, display: Display) -> None:
         display.describe(trainer)
         return
     folder = Path(config.output or "runs").expanduser()
-    with locked(folder), contextlib.closing(Checkpoints(folder / "checkpoints", config.checkpoint.keep)) as saved:
-        refuse_strangers(folder, saved)
+    lock = locked(folder) if _keeps_records() else contextlib.nullcontext()
+    with lock, contextlib.closing(Checkpoints(folder / "checkpoints", config.checkpoint.keep)) as saved:
+        if _keeps_records():
+            refuse_strangers(folder, saved)
         step = None if launch.restart else saved.latest
+        _require_one_run(step, dataset)
         if step is not None:
             if characters := resuming.other_characters(saved, step, dataset):
                 dataset = load_dataset(config, characters)
@@ -57,22 +65,47 @@ def train(config: Config, launch: Launch, display: Display) -> None:
                 return
             display.say("\n  ".join([f"Resuming from step {step}.", *changes]))
         display.describe(trainer)
-        (folder / METRICS).touch()  # which marks the files beside it as a run's
-        with tracking(config, folder, resumed=step is not None) as log:
-            if step is None:
-                trainer.initialise()
-                saved.remove_all()
-            with contextlib.closing(Metrics(folder, trainer.step)) as metrics, display.progress(trainer):
-                for row in _steps(trainer, saved, metrics):
-                    log(row)
-                    display.show(row)
+        (_lead if _keeps_records() else _follow)(trainer, saved, folder, display)
         display.say(f"Metrics, the loss plot and checkpoints are in {folder}")
         _export(trainer, folder, display)
 
 
+def _keeps_records() -> bool:
+    return jax.process_index() == 0
+
+
+def _require_one_run(step: int | None, dataset: Dataset) -> None:
+    if jax.process_count() > 1:
+        described = json.dumps([step, resuming.describe_run(dataset)], sort_keys=True)
+        if len(set(multihost_utils.process_allgather(np.uint32(zlib.crc32(described.encode()))).flat)) > 1:
+            raise InputError(
+                "the hosts have different configs, texts or checkpoints",
+                remedy="Give all the same command, and an output folder that they share.",
+            )
+
+
+def _lead(trainer: Trainer, saved: Checkpoints, folder: Path, display: Display) -> None:
+    (folder / METRICS).touch()  # which marks the files beside it as a run's
+    with tracking(trainer.config, folder, resumed=trainer.step > 0) as log:
+        if not trainer.step:
+            trainer.initialise()
+            saved.remove_all()
+        with contextlib.closing(Metrics(folder, trainer.step)) as metrics, display.progress(trainer):
+            for row in _steps(trainer, saved, metrics):
+                log(row)
+                display.show(row)
+
+
+def _follow(trainer: Trainer, saved: Checkpoints, folder: Path, display: Display) -> None:
+    if not trainer.step:
+        trainer.initialise()
+    collections.deque(_steps(trainer, saved, None), 0)
+
+
 def _export(trainer: Trainer, folder: Path, display: Display) -> None:
-    if not trainer.config.is_regression:
-        display.say(export_model(trainer, folder))
+    snapshot = None if trainer.config.is_regression else trainer.snapshot()
+    if snapshot and _keeps_records():
+        display.say(export_model(trainer, snapshot, folder))
 
 
 def _restore(trainer: Trainer, saved: Checkpoints, step: int) -> None:
@@ -81,14 +114,15 @@ def _restore(trainer: Trainer, saved: Checkpoints, step: int) -> None:
     trainer.restore(snapshot)
 
 
-def _steps(trainer: Trainer, saved: Checkpoints, metrics: Metrics) -> Iterator[Row]:
+def _steps(trainer: Trainer, saved: Checkpoints, metrics: Metrics | None) -> Iterator[Row]:
     config, last = trainer.config, trainer.dataset.steps
 
     def is_due(every: int) -> bool:
         return trainer.step == last or (every > 0 and trainer.step % every == 0)
 
     def stop(cause: str) -> TtcError:
-        metrics.plot()
+        if metrics:
+            metrics.plot()
         remedy = f"Try a lower optimizer.lr, clip_norm or a warm-up. {_what_is_kept(saved, trainer.step)}"
         return TtcError(f"training stopped at step {trainer.step}: {cause}", remedy=remedy)
 
@@ -106,10 +140,12 @@ def _steps(trainer: Trainer, saved: Checkpoints, metrics: Metrics) -> Iterator[R
             raise stop("the update left non-finite parameters or moments")
         if config.sample and is_due(config.sample.every):
             row |= sampling.sample(trainer, config.sample)
-        metrics.add(row)
-        if snapshot:
+        if metrics:
+            metrics.add(row)
+        if metrics and snapshot:
             metrics.sync()
             metrics.plot()
+        if snapshot:
             saved.save(snapshot, resuming.describe_run(trainer.dataset) | {"frozen_digest": trainer.frozen_digest})
         yield row
 

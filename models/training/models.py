@@ -60,7 +60,7 @@ def _random(seed: int, build: Callable[[nnx.Rngs], nnx.Module]) -> Blueprint:
         return build(nnx.Rngs(params=jax.random.key(seed, impl=KEY_KIND)))
 
     def initialise() -> Parameters:
-        with jax.default_device(jax.devices("cpu")[0]):
+        with jax.default_device(jax.local_devices(backend="cpu")[0]):
             return jax.tree.map(np.array, named_parameters(seeded()))
 
     return Blueprint(nnx.eval_shape(seeded), initialise)

@@ -13,8 +13,8 @@ from ttc.hardware.errors import TtcError
 from ttc.models.nn.parameters import Parameters, named_parameters
 from ttc.models.training.checkpoints import Snapshot
 from ttc.models.training.config import Config
-from ttc.models.training.data import Dataset
-from ttc.models.training.layout import Layout
+from ttc.models.training.data import Batch, Dataset
+from ttc.models.training.layout import Layout, on_host, placed
 from ttc.models.training.models import make_blueprint
 from ttc.models.training.optimizers import make_optimizer, make_schedule, moments_of, with_moments
 from ttc.models.training.randomness import KEY_WORDS, dropout_keys
@@ -73,7 +73,7 @@ class Trainer:
 
     @functools.cached_property
     def _frozen(self) -> Parameters:
-        return jax.device_put(self.layout.stack(self.blueprint.frozen()), self.layout.stored(self._frozen_shapes))
+        return placed(self.layout.stack(self.blueprint.frozen()), self.layout.stored(self._frozen_shapes))
 
     def shapes(self) -> Snapshot:
         """What a snapshot must look like."""
@@ -89,42 +89,51 @@ class Trainer:
         moments = {name: self.layout.stack(moment) for name, moment in snapshot.moments.items()}
         optimizer = with_moments(self._shapes.optimizer, moments, snapshot.step)
         with self._plain_errors():
-            self._state = jax.device_put(State(self.layout.stack(snapshot.parameters), optimizer), self._shardings)
+            self._state = placed(State(self.layout.stack(snapshot.parameters), optimizer), self._shardings)
         self.step = snapshot.step
 
     def snapshot(self) -> Snapshot:
-        parameters, optimizer = jax.tree.map(np.array, self._state)
+        with self._plain_errors():
+            parameters, optimizer = jax.tree.map(on_host, self._state)
         moments = {name: self.layout.unstack(moment) for name, moment in moments_of(optimizer).items()}
         return Snapshot(self.step, self.layout.unstack(parameters), moments)
 
+    def _placed(self, batch: Batch) -> Batch:
+        return placed(batch, jax.tree.map(lambda _: self.layout.batch, batch))  # type: ignore[no-any-return]
+
     def advance(self) -> dict[str, float]:
         """Takes one step, and gives its figures."""
-        with jax.default_device(jax.devices("cpu")[0]):
+        with jax.default_device(jax.local_devices(backend="cpu")[0]):
             rate = float(self._schedule(self.step) if callable(self._schedule) else self._schedule)  # type: ignore[arg-type]
         keys = dropout_keys(self.config.seed, self.step, self.config.accumulation)
         with self._plain_errors():
-            self._state, figures = self.program(self._state, self._frozen, self.dataset.batch(self.step), keys)
+            self._state, figures = self.program(
+                self._state, self._frozen, self._placed(self.dataset.batch(self.step)), keys
+            )
         self.step += 1
         return {name: float(value) for name, value in figures.items()} | {"lr": rate}
 
     def validation_loss(self) -> float:
         with self._plain_errors():
             parameters = self._frozen | self._state.parameters
-            losses = [float(self._loss(parameters, batch)) for batch in self.dataset.validation_batches()]
+            losses = [float(self._loss(parameters, self._placed(batch))) for batch in self.dataset.validation_batches()]
         return sum(losses) / len(losses)
 
     def predict(self, inputs: np.ndarray, position: int = 0) -> np.ndarray:
         with self._plain_errors():
-            return np.asarray(self._predict(self._frozen | self._state.parameters, inputs, np.int32(position)))
+            return on_host(self._predict(self._frozen | self._state.parameters, inputs, np.int32(position)))
 
     @contextlib.contextmanager
     def _plain_errors(self) -> Iterator[None]:
-        """The plugin's errors reach JAX as text."""
+        """The plugin's errors reach JAX as text. From its second call on, a program raises them as ValueError."""
         try:
             yield
-        except jax.errors.JaxRuntimeError as error:
-            plain = TtcError.from_text(error.error_message)
-            if error.error_code_string == "RESOURCE_EXHAUSTED":
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            code, _, text = str(error).partition(": ")
+            if not code.isupper():
+                raise
+            plain = TtcError.from_text(text)
+            if code == "RESOURCE_EXHAUSTED":
                 plain.location, plain.remedy = "", _ways_to_shrink(self.config)
             raise plain from None
 

@@ -6,7 +6,6 @@ import os
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from jax import lax
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -191,5 +190,16 @@ def test_a_serialised_executable_keeps_its_shardings():
 
 
 def test_a_dimension_that_does_not_divide_stays_whole():
-    with pytest.raises(Exception, match=r"mesh_cases.py:\d+.*dimension 0 .* \[15, 16\] cannot be split among 2"):
-        jax.jit(lambda x: lax.with_sharding_constraint(x[1:], NamedSharding(grid(), P("a"))) * 2)(put(X))
+    def halved(x):
+        x = lax.with_sharding_constraint(x[1:], NamedSharding(grid(), P("a", "b"))) * 2
+        return x, x[:, :5].sum(0), jnp.pad(x, 1)
+
+    whole, sums, _ = jax.jit(halved)(put(X))
+    np.testing.assert_array_equal(whole, X[1:] * 2)
+    np.testing.assert_allclose(sums, 2 * X[1:, :5].sum(0), atol=1e-4)
+
+
+def test_a_program_without_results():
+    seen = []
+    jax.jit(lambda x: jax.debug.callback(seen.append, x.max()))(put(X, "a"))
+    assert seen == [X.max()]

@@ -125,7 +125,7 @@ CEILED, ROWS = [(1, 1), (0, 1)], np.int32([[3, 0], [1, 3]])
 EXPERTS, SPARSITY = f32(1, 3, 8, 4), np.float32([[[[1, 0, 1]], [[0, 0, 1]]]])
 CHOSEN, BY_EXPERT = np.int32([[[[2, 0], [1, 2], [0, 1], [1, 0]]]]), f32(3, 1, 4, 8)
 HITS = (CHOSEN[..., None] == np.arange(3)).any(3)
-SAME_NAME = "abs cbrt ceil cos floor trunc isfinite tan tanh sign signbit sin square expm1 exp exp2 reciprocal".split()
+SAME_NAME = ["abs", "cbrt", "ceil", "cos", "floor", "trunc", "isfinite", "tan", "tanh", "sign", "signbit", "sin", "square", "expm1", "exp", "exp2", "reciprocal"]
 ALONG = {"dim_arg": [-1, 0], "keep_dim": False}
 ADAMW = {
     "lr": 0.1,

@@ -1,0 +1,124 @@
+"""Programs that were written for tt-xla, and jobs of several processes."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import ttc
+from support.compare import assert_same, bf16, f32
+from ttc.frontends.torch_options import Settings
+
+
+def test_its_packages_can_be_imported_and_never_hide_the_real_ones(run_python, tmp_path):
+    assert run_python("import pjrt_plugin_tt, tt_torch; print(pjrt_plugin_tt.get_library_path().exists())") == "True\n"
+    import tt_torch
+
+    (tmp_path / "tt_torch").mkdir()
+    (tmp_path / "tt_torch/__init__.py").write_text("print('real')")
+    (tmp_path / "tt_torch.py").symlink_to(tt_torch.__file__)
+    assert run_python(f"import sys; sys.path.insert(0, {str(tmp_path)!r}); import tt_torch") == "real\n"
+
+
+def test_its_options_have_their_meaning(tmp_path):
+    options = {"tt_optimization_level": "1", "experimental_weight_dtype": "bfp_bf4", "export_path": str(tmp_path)}
+    options |= {"math_fidelity": "ttnn_default", "enable_const_eval": "false", "fp32_dest_acc_en": "true"}
+    x, w = jax.device_put((bf16(32, 64), bf16(64, 64)), jax.devices("tt")[0])
+    jax.jit(jnp.matmul, compiler_options=options)(x, w)
+    program = ttc.load(next(tmp_path.rglob("program.ttnn")))._program
+    assert program.options["optimization_level"] == 1
+    assert "bfloat4_b" in {value.spec.dtype for op in program.main.walk() for value in op.results}
+    assert Settings.resolve(options | {"tt_legacy_compile": True}).options.dump == str(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("backend", "codegen_cpp"), ("dry_run", "true"), ("experimental_weight_dtype", "x")]
+)
+def test_the_others_are_refused_by_name(name, value):
+    with pytest.raises(jax.errors.JaxRuntimeError, match=name):
+        jax.jit(jnp.exp, compiler_options={name: value})(jax.device_put(f32(2), jax.devices("tt")[0]))
+
+
+@pytest.mark.parametrize("combine", [jnp.add, jnp.multiply])
+def test_the_one_vector_of_a_layer_norm_may_be_a_bias_or_a_gain(combine):
+    def norm(x, vector, *, epsilon):
+        return combine(jax.nn.standardize(x, epsilon=epsilon), vector)
+
+    marked, arguments = lax.composite(norm, "tenstorrent.layer_norm"), (f32(4, 32), f32(32))
+    assert_same(
+        ttc.compile(lambda *given: marked(*given, epsilon=1e-5), *arguments)(*arguments),
+        norm(*arguments, epsilon=1e-5),
+        1e-4,
+    )
+
+
+def test_attention_has_a_scale_by_default():
+    def attend(q, k, v, *, is_causal):
+        return jax.nn.softmax(q @ k.mT / 8) @ v
+
+    marked, heads = lax.composite(attend, "tenstorrent.scaled_dot_product_attention"), list(bf16(3, 1, 2, 32, 64))
+    program = ttc.compile(lambda *given: marked(*given, is_causal=False), *heads, enable_layer_fusion=False)
+    assert "ttnn.transformer.scaled_dot_product_attention" in program.report()["ops"]
+    assert_same(program(*heads), attend(*map(jnp.asarray, heads), is_causal=False), 3e-2)
+
+
+def test_an_entry_of_another_name_is_split_among_chips():
+    mesh = jax.sharding.AbstractMesh((2,), ("x",))
+    x = jax.ShapeDtypeStruct((4, 8), "float32", sharding=jax.NamedSharding(mesh, jax.P("x")))
+    text = (
+        jax.jit(lax.composite(jax.nn.gelu, "tenstorrent.gelu_tanh"))
+        .trace(x)
+        .lower(lowering_platforms=("tt",))
+        .as_text()
+    )
+    assert_same(ttc.compile(text.replace("@main", "@forward"), target="n300")(f32(4, 8)), jax.nn.gelu(f32(4, 8)), 1e-4)
+
+
+def test_scales_along_the_first_dimension():
+    quantised = "tensor<2x2x!quant.uniform<i8:f32:0, {0.5:1, 0.25:2}>>"
+    text = f"""func.func @main(%a: {quantised}) -> tensor<2x2xf32> {{
+      %r = stablehlo.uniform_dequantize %a : ({quantised}) -> tensor<2x2xf32>
+      return %r : tensor<2x2xf32>
+    }}"""
+    assert ttc.compile(text)(np.int8([[5, 3], [6, 10]])).tolist() == [[2, 1], [1, 2]]
+
+
+def test_a_donated_array_cannot_be_passed_twice():
+    x = jax.device_put(f32(4), jax.devices("tt")[0])
+    with pytest.raises(jax.errors.JaxRuntimeError, match="input 0 is donated, and is also passed"):
+        jax.jit(jnp.subtract, donate_argnums=0)(x, x)
+    assert_same(np.asarray(x), f32(4), 0)
+
+
+def test_two_hosts(run_python):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    code = f"""
+    import os, jax, numpy as np
+    from jax.experimental import multihost_utils as utils
+    jax.config.update("jax_cpu_collectives_implementation", None)
+    options = dict(cluster_detection_method="deactivate", coordinator_bind_address={address!r})
+    jax.distributed.initialize({address!r}, 2, host := int(os.environ["PROCESS"]), **options)
+    assert [device.process_index for device in jax.devices()] == [0, 0, 1, 1] and jax.local_device_count() == 2
+    assert jax.jit(abs)(np.int32(-host)) == host == jax.process_index()
+    assert utils.broadcast_one_to_all(np.int32(7 + host)) == 7
+
+    mesh, seen = jax.sharding.Mesh(np.array(jax.devices())[[0, 2, 1, 3]], ("x",)), []
+    whole = np.arange(4 << 20, dtype=np.int32).reshape(4, -1)
+    x = jax.make_array_from_callback(whole.shape, jax.NamedSharding(mesh, jax.P("x")), whole.__getitem__)
+
+    @jax.shard_map(mesh=mesh, in_specs=jax.P("x"), out_specs=jax.P("x"))
+    def passed_on(part):
+        jax.debug.callback(lambda at: seen.append(int(at)), jax.lax.axis_index("x"))
+        return jax.lax.ppermute(part, "x", [(at, (at + 1) % 4) for at in range(4)])
+
+    assert (utils.process_allgather(jax.jit(passed_on)(x), tiled=True) == np.roll(whole, 1, 0)).all()
+    print(seen)
+    """
+    variables = {"JAX_PLATFORMS": "tt,cpu", "TTC_TARGET": "n300"}
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(lambda at: run_python(code, PROCESS=at, **variables), "01")) == ["[0, 2]\n", "[1, 3]\n"]
