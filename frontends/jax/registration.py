@@ -72,7 +72,8 @@ def _create_client() -> Any:
     if jax.distributed.is_initialized():
         from jax._src.distributed import global_state as job
 
-        hosts.current = hosts.Job(job.process_id, job.num_processes, job.client) if job.num_processes > 1 else None
+        if job.client and job.num_processes > 1:
+            hosts.current = hosts.Job(job.process_id, job.num_processes, job.client)
         if hosts.current and find_card() and not jax.config.jax_platforms:  # type: ignore[attr-defined]
             # JAX keeps this error until `tt` is asked for, so a job that ran on the CPU still does.
             raise RuntimeError("no mesh of cards spans hosts, so `tt` is not the default; set JAX_PLATFORMS=cpu,tt")

@@ -88,7 +88,7 @@ class Array:
 
 
 def stack_of(arrays: Sequence[Array], positions: Sequence[int], chips: int) -> Buffer:
-    """One array from each of this process's chips in a mesh. They become parts of the stack, so the next call finds it."""
+    """One from each of this process's chips in a mesh. They become parts of the stack, so the next call finds it."""
     stack = stack_of_parts({position: array.buffer for position, array in zip(positions, arrays)}, chips)
     for position, array in zip(positions, arrays):
         if not isinstance(array.buffer, Part) or array.buffer.stack is not stack:

@@ -26,8 +26,11 @@ def singular_values(
 
 def _of_nothing(out: Sequence[Spec]) -> Sequence[Array]:
     """The square factors of a matrix without elements are identities."""
-    left, right = (jnp.broadcast_to(jnp.eye(*spec.shape[-2:], dtype=spec.dtype), spec.shape) for spec in out[::2])
-    return left, _absent(out[1]), right
+    return _identities(out[0]), _absent(out[1]), _identities(out[2])
+
+
+def _identities(like: Spec | Array) -> Array:
+    return jnp.broadcast_to(jnp.eye(like.shape[-2], like.shape[-1], dtype=like.dtype), like.shape)
 
 
 @lowers("_linalg_eigh")
@@ -61,7 +64,7 @@ def reflectors(out: Sequence[Spec], x: Array) -> Sequence[Array]:
 @lowers("linalg_householder_product")
 def reflected(out: Spec | None, x: Array, factors: Array) -> Array:
     if not factors.size:
-        return jnp.broadcast_to(jnp.eye(*x.shape[-2:], dtype=x.dtype), x.shape)
+        return _identities(x)
     return lax.linalg.householder_product(x, factors)
 
 

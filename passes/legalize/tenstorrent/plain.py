@@ -55,7 +55,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     b, batch = build.cast(b, a.dtype), list[int]()
     if b.rank > 2:
         rank = max(a.rank, b.rank)
-        leading = shapes.broadcast(a, *(build.with_rank(x, rank).shape[:-2] for x in (a, b)))
+        leading = np.broadcast_shapes(*(build.with_rank(x, rank).shape[:-2] for x in (a, b)))
         own = a.shape[-2:]
         a = build.broadcast(build.reshape(a, (*(1,) * (len(leading) + len(own) - a.rank), *a.shape)), (*leading, *own))
         b, batch = build.broadcast(build.with_rank(b, rank), (*leading, *b.shape[-2:])), list(range(len(leading)))

@@ -125,7 +125,8 @@ CEILED, ROWS = [(1, 1), (0, 1)], np.int32([[3, 0], [1, 3]])
 EXPERTS, SPARSITY = f32(1, 3, 8, 4), np.float32([[[[1, 0, 1]], [[0, 0, 1]]]])
 CHOSEN, BY_EXPERT = np.int32([[[[2, 0], [1, 2], [0, 1], [1, 0]]]]), f32(3, 1, 4, 8)
 HITS = (CHOSEN[..., None] == np.arange(3)).any(3)
-SAME_NAME = ["abs", "cbrt", "ceil", "cos", "floor", "trunc", "isfinite", "tan", "tanh", "sign", "signbit", "sin", "square", "expm1", "exp", "exp2", "reciprocal"]
+SAME_NAME = "abs", "cbrt", "ceil", "cos", "floor", "trunc", "isfinite", "tan", "tanh", "sign", "signbit", "sin"
+SAME_NAME += "square", "expm1", "exp", "exp2", "reciprocal"
 ALONG = {"dim_arg": [-1, 0], "keep_dim": False}
 ADAMW = {
     "lr": 0.1,
@@ -370,7 +371,7 @@ def test_quantised_types_constants_and_composites():
       %0 = "ttir.quantize"(%x) : (tensor<2xf32>) -> {first}
       %1 = "ttir.requantize"(%0) : ({first}) -> {second}
       %2 = "ttir.dequantize"(%1) : ({second}) -> tensor<2xf32>
-      %3 = "ttcore.composite"(%2) <{{composite_name = "more", decomposition = @more}}> : (tensor<2xf32>) -> tensor<2xf64>
+      %3 = "ttcore.composite"(%2) <{{composite_name = "f", decomposition = @more}}> : (tensor<2xf32>) -> tensor<2xf64>
       return %3 : tensor<2xf64>
     }}
     func.func private @more(%x: tensor<2xf32>) -> tensor<2xf64> {{

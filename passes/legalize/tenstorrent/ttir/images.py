@@ -141,7 +141,9 @@ def _pool(
     for size, taps, step, gap, (low, high), count in zip(x.shape[1:3], *how, edges, pooled.shape[1:3]):
         places = np.arange(count)[:, None] * step + np.arange(taps) * gap - low
         counts.append((places < size + high if count_include_pad else (places >= 0) & (places < size)).sum(1))
-    return build.divide(pooled, build.cast(build.constant(np.float32(np.outer(*counts)[None, :, :, None])), x.dtype))
+    return build.divide(
+        pooled, build.cast(build.constant(np.outer(*counts)[None, :, :, None].astype("float32")), x.dtype)
+    )
 
 
 reads("max_pool2d")(functools.partial(_pool, True))

@@ -30,7 +30,7 @@ def adamw(
     weight_decay: float,
     stochastic_rounding: bool = False,
 ) -> list[Tensor]:
-    """Takes the weight, its gradient, both moments and, for AMSGrad, the largest second one. Gives all but the gradient."""
+    """Takes the weight, its gradient, both moments, and AMSGrad's largest second one. Gives all but the gradient."""
     require(not stochastic_rounding, "cannot round at random")
     weight, gradient, first, second, *largest = (build.cast(x, "float32") for x in given if x)
     first = build.add(build.multiply(first, beta1), build.multiply(gradient, 1 - beta1))
