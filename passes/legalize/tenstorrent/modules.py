@@ -1,6 +1,7 @@
 """Tells tt-mlir's TTIR from the TTIR that ttc prints, and takes it out of its wrappers."""
 
 import re
+from typing import Any
 
 from jaxlib.mlir import ir
 
@@ -8,7 +9,6 @@ from ttc.dialects.context import parse
 from ttc.passes.legalize.entry import functions_of
 
 OWN_MARK = "ttcore.by_ttc"  # on a module that ttc has made
-_OTHER_MEANING = "ttir.remainder"  # spelled alike in both. ttc's has the sign of the dividend.
 _EMPTY = re.compile(r"(?<== )ttir\.empty\(\) *:")
 _WRAPPER = re.compile(r"^(\s*)ttcore\.device_module(?= *\{)", re.MULTILINE)
 
@@ -30,7 +30,18 @@ def parse_unwrapped(source: str | bytes, name: str) -> ir.Module:
     return module
 
 
+def _means_something_else(op: Any) -> bool:
+    """Whether tt-mlir may have written it so, and would give other values than ttc's op of that name."""
+    attributes = op.attributes
+    if op.name == "ttir.conv2d":  # they list the edges in another order
+        return "padding" in attributes and not isinstance(attributes["padding"], ir.ArrayAttr)
+    if op.name == "ttir.scaled_dot_product_attention":  # theirs is causal by default, and its fifth operand is a sink
+        segments = attributes["operandSegmentSizes"] if "operandSegmentSizes" in attributes else ()  # noqa: SIM401
+        return "is_causal" not in attributes or len(segments) == 5
+    return bool(op.name == "ttir.remainder")  # theirs has the sign of the divisor
+
+
 def may_be_own(module: ir.Module) -> bool:
     functions = list(functions_of(module).values())
-    ops = (op.operation.name for function in functions for block in function.regions[0].blocks for op in block)
-    return OWN_MARK in module.operation.attributes or (len(functions) == 1 and _OTHER_MEANING not in ops)
+    ops = (op.operation for function in functions for block in function.regions[0].blocks for op in block)
+    return OWN_MARK in module.operation.attributes or (len(functions) == 1 and not any(map(_means_something_else, ops)))

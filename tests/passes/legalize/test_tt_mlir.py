@@ -252,6 +252,12 @@ def cases():
     yield "avg_pool2d", [IMAGE], POOL, pooled(IMAGE, lax.add, [(1, 1), (0, 0)]) / 9
     means = pooled(IMAGE, lax.add, CEILED) / pooled(np.ones_like(IMAGE), lax.add, CEILED)
     yield "avg_pool2d", [IMAGE], POOL | {"ceil_mode": True, "count_include_pad": False}, means
+    windows = np.lib.stride_tricks.sliding_window_view(IMAGE.round(), (3, 3), (1, 2))[:, ::2, ::2].reshape(
+        2, 3, 3, 4, 9
+    )
+    down, across = divmod(windows.argmax(4), 3)
+    places = np.int32((down + 2 * np.arange(3)[:, None, None]) * 8 + across + 2 * np.arange(3)[:, None])
+    yield "max_pool2d_with_indices", [IMAGE.round()], POOL | {"padding": 0}, (windows.max(4), places)
     yield "global_avg_pool2d", [IMAGE], {}, IMAGE.mean((1, 2), keepdims=True)
     for mode in "nearest", "bilinear":
         yield (
@@ -411,6 +417,20 @@ def test_random_numbers_have_their_distributions():
 def test_what_is_not_understood_is_refused(name, attributes, like, words):
     with pytest.raises(ttc.TtcError, match=words):
         run(name, [X], attributes, [like])
+
+
+def test_spellings_that_ttc_has_too_mean_what_they_do_in_tt_mlir():
+    def alone(name, operands, attributes, like):
+        text = module_of(name, operands, attributes, [like]).replace("func.func private @other()", "")
+        return ttc.compile(text)(*(x for x in operands if x is not None))
+
+    np.testing.assert_allclose(alone("remainder", [X, Y], {}, X), X % Y, atol=1e-5)
+    heads, window = [QUERY, KEY, VALUE], {"stride": [3, 3], "padding": [0, 1, 0, 0], "dilation": [1, 1], "groups": 1}
+    found = alone("scaled_dot_product_attention", heads, {"scale": 8**-0.5}, QUERY)
+    np.testing.assert_allclose(found, attention(*heads, BAND >= 0), atol=1e-2)
+    image, kernel = IMAGE[:, :6, :6], f32(2, 4, 3, 3)
+    expected = np.asarray(convolved(image, kernel, (3, 3), [(0, 0), (1, 0)]))
+    np.testing.assert_allclose(alone("conv2d", [image, kernel], window, expected), expected, atol=5e-2)
 
 
 def test_ttir_that_ttc_prints_keeps_its_own_remainder():

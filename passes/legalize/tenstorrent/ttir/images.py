@@ -146,6 +146,34 @@ def _pool(
     )
 
 
+@reads("max_pool2d_with_indices")
+def max_pool_with_places(
+    x: Tensor,
+    *outputs: Tensor,
+    kernel: Sizes,
+    stride: Sizes,
+    dilation: Sizes,
+    padding: Sizes,
+    ceil_mode: bool,
+    result: TensorSpec,
+) -> list[Tensor]:
+    """A place counts an image's pixels row by row. Of equal pixels, the first is taken."""
+    how, edges = (_each(kernel, 2), _each(stride, 2), _each(dilation, 2)), _edges(padding, 2)
+    edges = [(0, 0), *(_reached(x, result.shape, *how, edges) if ceil_mode else edges), (0, 0)]
+    places = build.broadcast(
+        build.add(build.iota(x.shape[1], 1, 4, step=x.shape[2]), build.iota(x.shape[2], 2, 4)), x.shape
+    )
+    values = [build.pad(x, -math.inf, edges), build.pad(places, x.size, edges)]
+
+    def better(a: Sequence[Tensor], b: Sequence[Tensor]) -> list[Tensor]:
+        wins = build.or_(build.greater(b[0], a[0]), build.and_(build.equal(a[0], b[0]), build.less(b[1], a[1])))
+        return [build.where(wins, second, first) for first, second in zip(a, b)]
+
+    for d, (taps, step, gap) in enumerate(zip(*how), 1):
+        values = slide(values, better, d, taps, step, gap)
+    return values
+
+
 reads("max_pool2d")(functools.partial(_pool, True))
 reads("avg_pool2d")(functools.partial(_pool, False))
 reads("global_avg_pool2d")(lambda x: mean(x, (1, 2)))
