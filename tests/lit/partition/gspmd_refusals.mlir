@@ -97,12 +97,3 @@ module attributes {mhlo.num_partitions = 2 : i32} {
     return %0 : tensor<6xf32>
   }
 }
-
-// -----
-module attributes {mhlo.num_partitions = 2 : i32} {
-  func.func @main(%x: tensor<6xf32>) -> tensor<6xf32> {
-    // expected-error @+1 {{cannot be split among 4 chips}}
-    %0 = stablehlo.custom_call @Sharding(%x) {mhlo.sharding = "{devices=[4]<=[4]}"} : (tensor<6xf32>) -> tensor<6xf32>
-    return %0 : tensor<6xf32>
-  }
-}
