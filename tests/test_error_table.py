@@ -92,7 +92,7 @@ def unknown_option(patch):
 
 @provokes
 def unknown_option_of_jit(patch):
-    jax.jit(jnp.sin, compiler_options={"math_fidelity": "LoFi"})(on_tt(X))
+    jax.jit(jnp.sin, compiler_options={"math_fidelty": "LoFi"})(on_tt(X))
 
 
 @provokes
