@@ -40,6 +40,19 @@ def _gelu(kind: type[ttir.Unary]) -> Builder:
     return gelu
 
 
+def _multiplies_by_second(op: Source) -> bool:
+    """Only a layer norm's body tells whether its one vector is a gain or a bias."""
+    body = op.reader.functions.get(op.attribute("decomposition"))
+    if body is None or not len(body.regions[0].blocks):
+        return False
+    values = list(body.regions[0].blocks[0].arguments)[1:]
+    while len(users := [use.owner.operation for value in values for use in value.uses]) == 1:
+        if users[0].name not in ("stablehlo.convert", "stablehlo.reshape", "stablehlo.broadcast_in_dim"):
+            return bool(users[0].name == "stablehlo.multiply")
+        values = list(users[0].results)
+    return False
+
+
 def _norm(kind: type[ttir.Norm]) -> Builder:
     def norm(op: Source, attributes: Attributes) -> Sequence[Tensor] | None:
         x, *scales = op.operands
@@ -48,8 +61,8 @@ def _norm(kind: type[ttir.Norm]) -> Builder:
         fits = extent and x.shape[-len(extent) :] == extent and all(scale.shape == extent for scale in scales)
         if not fits or not isinstance(epsilon, float) or x.spec != op.spec or x.size == 0 or len(scales) > 2:
             return None
-        is_ambiguous = kind is ttir.LayerNorm and len(scales) == 1  # only its body tells a gain from a bias
-        if is_ambiguous or any(operand.dtype not in NATIVE_FLOATS for operand in op.operands):
+        may_be_bias = kind is ttir.LayerNorm and len(scales) == 1 and not _multiplies_by_second(op)
+        if may_be_bias or any(operand.dtype not in NATIVE_FLOATS for operand in op.operands):
             return None
         rows = build.reshape(x, (*x.shape[: -len(extent)], -1))
         return [build.reshape(kind(rows, epsilon, *(build.reshape(scale, (-1,)) for scale in scales)), x.shape)]
