@@ -1,6 +1,5 @@
 """A run, from its first step or its latest checkpoint to its last step."""
 
-import collections
 import contextlib
 import json
 import math
@@ -65,7 +64,10 @@ def train(config: Config, launch: Launch, display: Display) -> None:
                 return
             display.say("\n  ".join([f"Resuming from step {step}.", *changes]))
         display.describe(trainer)
-        (_lead if _keeps_records() else _follow)(trainer, saved, folder, display)
+        if _keeps_records():
+            _lead(trainer, saved, folder, display)
+        else:
+            _follow(trainer, saved)
         display.say(f"Metrics, the loss plot and checkpoints are in {folder}")
         _export(trainer, folder, display)
 
@@ -96,10 +98,11 @@ def _lead(trainer: Trainer, saved: Checkpoints, folder: Path, display: Display) 
                 display.show(row)
 
 
-def _follow(trainer: Trainer, saved: Checkpoints, folder: Path, display: Display) -> None:
+def _follow(trainer: Trainer, saved: Checkpoints) -> None:
     if not trainer.step:
         trainer.initialise()
-    collections.deque(_steps(trainer, saved, None), 0)
+    for _ in _steps(trainer, saved, None):
+        pass
 
 
 def _export(trainer: Trainer, folder: Path, display: Display) -> None:
